@@ -1,0 +1,1 @@
+"""Run Gaussian boson samplers as reservoir computers."""

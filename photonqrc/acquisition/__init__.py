@@ -1,0 +1,1 @@
+"""The one loop that drives any device into a stored run."""

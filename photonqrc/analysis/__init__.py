@@ -1,0 +1,1 @@
+"""Readouts, capacity measures and shot planning, all offline."""

@@ -1,0 +1,1 @@
+"""Thin commands, each a call of the Python API."""

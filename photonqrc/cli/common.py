@@ -1,0 +1,90 @@
+"""What commands share: their options, and output for people or as JSON.
+
+Commands import the library inside their bodies, so that `--help` starts at once.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def whole_number(text: str) -> int:
+    """A count as people type it: 100000, 100_000 or 1e5."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not value.is_integer() or value < 1:
+        raise typer.BadParameter(f"{text} is not a whole number of at least 1.")
+    return int(value)
+
+
+def count_option(name: str, explanation: str) -> Any:
+    return typer.Option(name, parser=whole_number, metavar="N", help=explanation)
+
+
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A stored run.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Shots = Annotated[int | None, count_option("--shots", "Use a seeded subset of N shots an input.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Use the model's features, not shots.")]
+MaxOrder = Annotated[int | None, count_option("--max-order", "Join at most N modes in a feature.")]
+NFeatures = Annotated[int | None, count_option("--n-features", "Use the first N features (N_w).")]
+
+
+def printable(value: Any) -> str:
+    """A value for the terminal. Control characters in users' text are shown, not obeyed."""
+    value = _plain(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    text = "n/a" if value is None else str(value)
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _plain(value: Any) -> Any:
+    """JSON's own types, with null for what is not finite."""
+    if hasattr(value, "dims"):
+        value = value.values
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    typer.echo(json.dumps(_plain(result), indent=2))
+
+
+def print_table(rows: Iterable[Sequence[Any]]) -> None:
+    """Print rows in aligned columns. Lines are never folded, so a path can be copied."""
+    cells = [[printable(value) for value in row] for row in rows]
+    widths: dict[int, int] = {}
+    for row in cells:
+        for column, cell in enumerate(row[:-1]):
+            widths[column] = max(widths.get(column, 0), len(cell))
+    for row in cells:
+        typer.echo("  ".join(cell.ljust(widths.get(k, 0)) for k, cell in enumerate(row)).rstrip())
+
+
+def show(result: Mapping[str, Any], rows: Iterable[Sequence[Any]], as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print_table(rows)
+
+
+def tell(message: str) -> None:
+    """Say something on standard error, which `--json` leaves free."""
+    typer.echo("\n".join(map(printable, message.split("\n"))), err=True)

@@ -1,0 +1,1 @@
+"""Photon counts, and the features estimated from them."""

@@ -1,0 +1,44 @@
+"""The order and names of features.
+
+A feature is the mean over shots of a product of counts on distinct modes. Features are ordered by
+how many modes they join, then by index: n0, n1, …, n0*n1, n0*n2, ….
+"""
+
+from functools import lru_cache
+from itertools import combinations
+from math import comb
+from numbers import Integral
+
+from photonqrc.errors import InputError, LimitError
+
+ALL_ORDERS_UP_TO_MODES = 6
+MAX_FEATURES = 2_500_000
+
+
+def resolve_order(modes: int, max_order: int | None) -> int:
+    """The highest order to compute: by default all of them up to 6 modes, and 2 above."""
+    if max_order is None:
+        return modes if modes <= ALL_ORDERS_UP_TO_MODES else 2
+    if not isinstance(max_order, Integral) or max_order < 1:
+        raise InputError(f"max_order = {max_order} must be a whole number of at least 1.")
+    order = min(int(max_order), modes)
+    if count_features(modes, order) > MAX_FEATURES:
+        raise LimitError(
+            f"{modes} modes up to order {order} give more than the limit of {MAX_FEATURES:,} "
+            "features. Lower max_order."
+        )
+    return order
+
+
+def count_features(modes: int, order: int) -> int:
+    return sum(comb(modes, size) for size in range(1, order + 1))
+
+
+@lru_cache(maxsize=8)
+def feature_modes(modes: int, order: int) -> tuple[tuple[int, ...], ...]:
+    return tuple(s for size in range(1, order + 1) for s in combinations(range(modes), size))
+
+
+@lru_cache(maxsize=8)
+def feature_names(modes: int, order: int) -> tuple[str, ...]:
+    return tuple("*".join(f"n{m}" for m in subset) for subset in feature_modes(modes, order))

@@ -1,0 +1,99 @@
+"""What a device must do for the acquisition loop to drive it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from typing import Any
+
+from photonqrc.counts.table import Counts
+from photonqrc.errors import DeviceError, InputError
+from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.spec.profile import DeviceProfile
+
+DRIVER_GROUP = "photonqrc.drivers"
+
+
+class PassingFault(DeviceError):
+    """The request is over and did not succeed, but may if it is tried again."""
+
+
+class NoAnswer(PassingFault):
+    """The request timed out, so the device may yet act on it."""
+
+
+class JobFailed(DeviceError):
+    """The job has ended and will never give shots."""
+
+
+class JobUnknown(DeviceError):
+    """The device cannot say whether a job exists."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a device says of itself."""
+
+    #: Whether its shots come from a model and not from light.
+    simulated: bool = False
+    #: Whether a job is free and gives the same shots when sent again. If not, the loop asks before
+    #: it spends, and journals every job.
+    repeatable: bool = False
+    circuits_a_job: int = 1
+    #: The most shots of one circuit in one job.
+    max_shots: int = 100_000
+    jobs_in_flight: int = 4
+    #: How long an unanswered submission may still turn into a job.
+    settle_seconds: float = 0.0
+    #: Stored with the run, as JSON: a specification, a certificate. Never a secret.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Device(ABC):
+    """A driver implements `submit`, `find` and `collect`. Making one must not touch the chip."""
+
+    def __init__(self, profile: DeviceProfile) -> None:
+        self.profile = profile
+
+    @abstractmethod
+    def submit(self, key: str, batch: Batch) -> str:
+        """Start a job and return its id. `key` is unique: a letter, then letters, digits or `_`."""
+
+    @abstractmethod
+    def find(self, key: str) -> str | None:
+        """The id of the job submitted under `key`, by any process; None if there surely is none.
+
+        Raises `JobUnknown` where that cannot be told.
+        """
+
+    @abstractmethod
+    def collect(self, job_id: str) -> Counts | None:
+        """The job's counts, with circuits numbered as in its batch; None while it is unfinished.
+
+        It may hold fewer shots than were asked for. Raises `JobFailed` if it will never finish.
+        """
+
+    def describe(self) -> Description:
+        return Description()
+
+    def check(self, circuits: Circuits) -> None:  # noqa: B027 - most chips need only the profile
+        """Refuse circuits that the profile allows but the chip does not, before any is sent."""
+
+    def rehearse(self, circuits: Circuits) -> Circuits:
+        """The circuits as the chip would receive them, worked out offline, for a dry run."""
+        return circuits
+
+    def cancel(self, job_id: str) -> None:
+        """Ask for a job to be stopped. It may finish all the same."""
+        raise DeviceError(f'The driver "{self.profile.driver}" cannot cancel jobs.')
+
+
+def open_device(profile: DeviceProfile) -> Device:
+    """The profile's driver, from the `photonqrc.drivers` entry points."""
+    drivers = {entry.name.lower(): entry for entry in entry_points(group=DRIVER_GROUP)}
+    if profile.driver not in drivers:
+        raise InputError(
+            f'Device "{profile.name}" has driver = "{profile.driver}", which is not installed. '
+            f"The drivers at hand are: {', '.join(sorted(drivers))}."
+        )
+    device: Device = drivers[profile.driver].load()(profile)
+    return device

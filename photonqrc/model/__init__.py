@@ -1,0 +1,1 @@
+"""The model of a chip, and the encodings that turn inputs into its circuits."""

@@ -1,0 +1,90 @@
+"""The rectangular mesh of Mach-Zehnder gates (Clements et al., Optica 3, 1460), as on X8.
+
+A gate is an outer phase φ on its first mode, a 50:50 splitter, an inner phase θ on its first mode
+and another splitter: Strawberry Fields' `MZgate(θ, φ)`. Phases are listed θ, φ, gate by gate.
+"""
+
+import numpy as np
+
+from photonqrc.arrays import Complexes, Floats
+
+TURN = 2 * np.pi
+
+
+def gate_modes(size: int) -> list[int]:
+    """The first mode of each gate, in the order that light meets them."""
+    return [top for layer in range(size) for top in range(layer % 2, size - 1, 2)]
+
+
+def wrap(phases: Floats) -> Floats:
+    """Phases in [0, 2π). A tiny negative one first rounds to 2π itself, hence twice."""
+    return np.mod(np.mod(phases, TURN), TURN)
+
+
+def _gates(inner: Floats, outer: Floats) -> Complexes:
+    sine, cosine, turn = np.sin(inner / 2), np.cos(inner / 2), np.exp(1j * outer)
+    entries = np.stack([sine * turn, cosine, cosine * turn, -sine], axis=-1)
+    gates: Complexes = 1j * np.exp(0.5j * inner)[..., None] * entries
+    return gates.reshape(*np.shape(inner), 2, 2)
+
+
+def mesh_unitary(phases: Floats, size: int) -> Complexes:
+    """(circuit, phase) to (circuit, size, size)."""
+    gates = _gates(phases[:, 0::2], phases[:, 1::2])
+    unitary = np.tile(np.eye(size, dtype=complex), (len(phases), 1, 1))
+    for gate, top in enumerate(gate_modes(size)):
+        unitary[:, top : top + 2] = gates[:, gate] @ unitary[:, top : top + 2]
+    return unitary
+
+
+def mesh_phases(unitary: Complexes) -> Floats:
+    """Phases whose mesh is `unitary`, up to a phase on each output, which counting cannot see."""
+    size = len(unitary)
+    early, diagonal, late = _clements(unitary)
+    settings: dict[int, list[tuple[float, float]]] = {top: [] for top in range(size)}
+    carried = np.ones(size, complex)
+
+    def place(rotations: list[tuple[int, Complexes]]) -> None:
+        # Any 2×2 unitary is a gate followed by two phases, which move on to the next gates.
+        for top, rotation in rotations:
+            block = rotation * carried[top : top + 2]
+            inner = 2 * np.arctan2(abs(block[0, 0]), abs(block[0, 1]))
+            outer = np.angle(block[0, 0] * block[0, 1].conj() - block[1, 0] * block[1, 1].conj())
+            carried[top : top + 2] = np.diag(block @ _gates(inner, outer).conj().T)
+            settings[top].append((inner, outer))
+
+    place(early)
+    carried *= diagonal
+    place(late)
+    return wrap(np.array([settings[top].pop(0) for top in gate_modes(size)], float).ravel())
+
+
+def _clements(
+    unitary: Complexes,
+) -> tuple[list[tuple[int, Complexes]], Complexes, list[tuple[int, Complexes]]]:
+    """Rotations of neighbouring modes, a diagonal, and more rotations, in the order of light."""
+    rest = np.array(unitary, complex)
+    size = len(rest)
+    early, late = [], []
+    for sweep in range(size - 1):
+        for step in range(sweep + 1):
+            if sweep % 2 == 0:
+                row, top = size - 1 - step, sweep - step
+                rotation = _rotation(rest[row, top + 1], -rest[row, top])
+                rest[:, top : top + 2] = rest[:, top : top + 2] @ rotation
+                early.append((top, rotation.conj().T))
+            else:
+                top = size - 2 - sweep + step
+                rotation = _rotation(rest[top, step], rest[top + 1, step])
+                rest[top : top + 2] = rotation.conj().T @ rest[top : top + 2]
+                late.append((top, rotation))
+    return early, np.diag(rest), late[::-1]
+
+
+def _rotation(upper: complex, lower: complex) -> Complexes:
+    """A 2×2 unitary whose first column lies along (upper, lower)."""
+    norm = np.hypot(abs(upper), abs(lower))
+    if norm == 0:
+        return np.eye(2, dtype=complex)
+    rotation: Complexes = np.array([[upper, -np.conj(lower)], [lower, np.conj(upper)]]) / norm
+    return rotation

@@ -1,0 +1,1 @@
+"""Frozen descriptions of devices, experiments, circuits and runs."""

@@ -1,0 +1,98 @@
+"""What all settings share: frozen models, read from TOML, with errors that name the key."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from photonqrc.errors import InputError
+
+MAX_SETTINGS_BYTES = 10_000_000
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return value if isinstance(value, list | tuple) else [value]
+
+
+AnyCase = BeforeValidator(_lower)
+OneOrMany = BeforeValidator(_as_list)
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+
+
+class Frozen(BaseModel):
+    """An immutable model that takes its keys in any letter case and refuses unknown ones."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        values: dict[str, Any] = {}
+        for key, value in given.items():
+            name = _lower(key)
+            if name not in cls.model_fields:
+                close = difflib.get_close_matches(str(name), cls.model_fields, n=1)
+                known = ", ".join(cls.model_fields)
+                hint = f'Did you mean "{close[0]}"?' if close else f"The keys here are: {known}."
+                raise ValueError(f'unknown key "{key}". {hint}')
+            if name in values:
+                raise ValueError(f'the key "{name}" is given twice')
+            values[name] = value
+        return values
+
+    @classmethod
+    def parse(cls, values: Any, source: str | Path) -> Self:
+        """Validate `values`, blaming `source` for any mistake."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = (f"{source}: {_describe(problem)}" for problem in error.errors())
+            raise InputError("\n".join(problems)) from None
+
+    def changed(self, **values: Any) -> Self:
+        """A validated copy with some values replaced."""
+        return self.parse(dict(self) | values, type(self).__name__)
+
+
+def _describe(problem: ErrorDetails) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if problem["type"] == "missing":
+        return f"{key} is required"
+    if isinstance(problem["input"], Mapping | BaseModel):
+        return f"[{key}] {message}" if key else message
+    # A key may hold a secret by mistake, but only unknown keys can, and those are not echoed.
+    return f"{key} = {problem['input']!r:.80}: {message}"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_SETTINGS_BYTES:
+            raise InputError(
+                f"{path} is over {MAX_SETTINGS_BYTES:,} bytes, too large for settings."
+            )
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None

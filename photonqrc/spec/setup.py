@@ -1,0 +1,78 @@
+"""Everything that a run knows besides its shots."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from pydantic import Field, JsonValue
+
+from photonqrc.arrays import Complexes, Floats, Texts
+from photonqrc.spec.base import Frozen
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.data import Examples
+from photonqrc.spec.experiment import Experiment
+from photonqrc.spec.profile import DeviceProfile
+
+
+def package_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("photonqrc", "numpy", "numba", "zarr")}
+
+
+class RunRecord(Frozen):
+    """The settings and provenance of a run. A rerun adds a revision; none is removed."""
+
+    profile: DeviceProfile
+    #: None for imported shots and calibration probes.
+    experiment: Experiment | None = None
+    seed: int
+    #: Each number of shots an input that was asked for, rising. Empty for imported shots.
+    shots_asked: tuple[int, ...] = ()
+    simulated: bool
+    dry_run: bool = False
+    #: What the device said of itself, or which files the shots came from.
+    provenance: dict[str, JsonValue] = Field(default_factory=dict)
+    written: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    versions: dict[str, str] = Field(default_factory=package_versions)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """An encoding fitted to a device and to training rows: all that turns inputs into circuits.
+
+    drive = clip((input_matrix @ ((x − center) / scale) − low) / (high − low), 0, 1), and then
+    r = squeezing + squeezing_gain @ drive, and phases = (phases + phase_gain @ drive) mod 2π.
+    """
+
+    #: "squeezing", "phase" or "states". Injected states use `unitary` alone.
+    kind: str
+    #: (source, source): the interferometer, with no drive on its phases.
+    unitary: Complexes
+    #: (column,)
+    center: Floats
+    scale: Floats
+    #: (drive, column)
+    input_matrix: Floats
+    #: (drive,)
+    low: Floats
+    high: Floats
+    #: (source,) and (source, drive)
+    squeezing: Floats
+    squeezing_gain: Floats
+    #: (phase,) and (phase, drive), where circuits are sent as mesh phases.
+    phases: Floats | None = None
+    phase_gain: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """Circuit i is the data circuit of input i. Probes and references follow the data circuits."""
+
+    record: RunRecord
+    examples: Examples
+    #: (circuit,): "data", "probe" or "reference".
+    circuit_role: Texts
+    #: (circuit,): a circuit is due this many times the shots of an input, rounded up.
+    circuit_weight: Floats
+    #: None where shots were imported without an experiment.
+    circuits: Circuits | None = None
+    encoder: Encoder | None = None
