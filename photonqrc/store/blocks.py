@@ -1,0 +1,157 @@
+"""The table of a run's blocks: whose shots each holds, and which job brought them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photonqrc.arrays import Bools, Ints, Patterns, Texts
+from photonqrc.counts.table import MAX_COUNT, Counts
+from photonqrc.errors import InputError
+from photonqrc.store.chunks import Values, checksum
+
+_TIME = "datetime64[us]"
+_COLUMN_TYPES = {
+    "ordered": "bool",
+    "batch": "str",
+    "job_id": "str",
+    "submitted": _TIME,
+    "collected": _TIME,
+}
+
+
+@dataclass(frozen=True)
+class JobStamp:
+    """Where a block came from. A time with no zone is taken as local time."""
+
+    #: The key that the job went out under.
+    batch: str
+    job_id: str
+    submitted: datetime
+    collected: datetime
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """A column for each fact and an entry for each block, in the order of storage."""
+
+    circuit: Ints
+    shots: Ints
+    rows: Ints
+    ordered: Bools
+    batch: Texts
+    job_id: Texts
+    #: In UTC.
+    submitted: NDArray[np.datetime64]
+    collected: NDArray[np.datetime64]
+    crc32c: Ints
+
+    def __len__(self) -> int:
+        return len(self.circuit)
+
+    @cached_property
+    def first_row(self) -> Ints:
+        return np.cumsum(self.rows) - self.rows
+
+    def columns(self) -> dict[str, Values]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_stored(cls, read: Callable[[str], Values]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(*(read(f"block_{n}").astype(_COLUMN_TYPES.get(n, "int64")) for n in names))
+
+    @classmethod
+    def describing(cls, counts: Counts, jobs: Sequence[JobStamp]) -> Self:
+        spans = [slice(*edges) for edges in pairwise(counts.block_edges.tolist())]
+        crcs = [block_checksum(counts.pattern[rows], counts.multiplicity[rows]) for rows in spans]
+        return cls(
+            counts.block_circuit,
+            counts.block_shots,
+            np.diff(counts.block_edges),
+            counts.block_ordered,
+            np.array([job.batch for job in jobs], str),
+            np.array([job.job_id for job in jobs], str),
+            _in_utc([job.submitted for job in jobs]),
+            _in_utc([job.collected for job in jobs]),
+            np.array(crcs, np.int64),
+        )
+
+
+def _in_utc(times: list[datetime]) -> NDArray[np.datetime64]:
+    return np.array([time.astimezone(UTC).replace(tzinfo=None) for time in times], _TIME)
+
+
+def block_checksum(pattern: Patterns, multiplicity: Ints) -> int:
+    return checksum(multiplicity, checksum(pattern))
+
+
+class GrowingBlocks:
+    """A table with room to spare, so that adding to it takes no longer as it grows."""
+
+    def __init__(self, blocks: Blocks) -> None:
+        self._columns = blocks.columns()
+        self.table = blocks
+
+    def extend(self, new: Blocks) -> None:
+        start, stop = len(self.table), len(self.table) + len(new)
+        for name, values in new.columns().items():
+            column = self._columns[name]
+            if stop > len(column) or values.itemsize > column.itemsize:
+                larger = np.empty(2 * stop, np.result_type(column, values))
+                larger[:start] = column[:start]
+                column = self._columns[name] = larger
+            column[start:stop] = values
+        self.table = Blocks(**{name: column[:stop] for name, column in self._columns.items()})
+
+
+def checked_counts(counts: Counts, modes: int, n_circuits: int, n_jobs: int) -> Counts:
+    """The counts in the types that are stored, if they fit a run of this size."""
+    pattern, multiplicity, edges = counts.pattern, counts.multiplicity, counts.block_edges
+    circuit, ordered = counts.block_circuit, counts.block_ordered
+    shapes = {
+        "pattern": (pattern, (len(pattern), modes)),
+        "multiplicity": (multiplicity, (len(pattern),)),
+        "block_circuit": (circuit, (n_jobs,)),
+        "block_ordered": (ordered, (n_jobs,)),
+        "block_edges": (edges, (n_jobs + 1,)),
+    }
+    for name, (values, shape) in shapes.items():
+        if values.shape != shape:
+            raise _refusal(
+                f"{name} has shape {values.shape}, but {modes} modes and {n_jobs} job stamps "
+                f"call for {shape}"
+            )
+        if values.size and values.dtype.kind not in "iub":
+            raise _refusal(f"{name} holds {values.dtype} values and not integers")
+    _check_range("pattern", pattern, MAX_COUNT)
+    _check_range("multiplicity", multiplicity, np.iinfo(np.int64).max)
+    _check_range("block_circuit", circuit, n_circuits - 1)
+    rows = np.diff(edges.astype(np.int64))
+    if edges[0] != 0 or edges[-1] != len(pattern) or (rows < 0).any():
+        raise _refusal(f"block_edges must rise from 0 to the number of rows, {len(pattern)}")
+    if ((multiplicity != 1) & np.repeat(ordered.astype(bool), rows)).any():
+        raise _refusal("an ordered block has a multiplicity other than 1")
+    return Counts(
+        np.ascontiguousarray(pattern, np.int16),
+        np.ascontiguousarray(multiplicity, np.int64),
+        edges.astype(np.int64),
+        circuit.astype(np.int64),
+        ordered.astype(bool),
+        n_circuits,
+    )
+
+
+def _check_range(name: str, values: Values, highest: int) -> None:
+    for extreme in (int(values.min()), int(values.max())) if values.size else ():
+        if not 0 <= extreme <= highest:
+            raise _refusal(f"{name} holds {extreme}, which is outside 0 to {highest}")
+
+
+def _refusal(problem: str) -> InputError:
+    return InputError(f"These counts cannot be stored: {problem}.")

@@ -1,0 +1,132 @@
+"""The commit: chunks first, then the root's consolidated metadata, then each array's mirror."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from photonqrc.store import files
+from photonqrc.store.layout import FORMAT_VERSION, MANIFEST, ROOT, STAGING, attributes
+from photonqrc.store.manifest import (
+    MIRROR,
+    Document,
+    Manifest,
+    consolidated,
+    inside,
+    read_document,
+)
+
+_ROOT_ATTRIBUTES = {"title": "A photonqrc run", "format_version": FORMAT_VERSION}
+
+
+def commit(path: Path, manifest: Manifest, chunks: Iterable[tuple[str, bytes]]) -> None:
+    """Move a run to the state of `manifest`, or leave it as it was.
+
+    Every file is staged before any is renamed, so a full disk stops a commit before it shows.
+    A chunk only ever gains rows past the committed shape, which no reader looks at.
+    """
+    folder = files.Folder(path)
+    stage = _Stage(path)
+    try:
+        staged = [stage.add(key, content) for key, content in chunks]
+        old_root = read_document(folder, ROOT)
+        root = _root(path, old_root, manifest)
+        nodes, old_nodes = consolidated(root), consolidated(old_root)
+        stage.add(ROOT, _as_json(root))
+        stage.add(MIRROR, _as_json(nodes[MANIFEST]))
+        # The other mirrors follow from the manifest, so `repair` makes good what a power cut takes.
+        mirrors = [
+            stage.add(f"{name}/{ROOT}", _as_json(node), sync=name not in manifest.arrays)
+            for name, node in nodes.items()
+            if name != MANIFEST and node != old_nodes.get(name)
+        ]
+        stage.publish(staged)
+        stage.publish([ROOT])  # The commit point.
+        stage.publish([MIRROR])
+        stage.publish(mirrors, sync=False)
+    except BaseException:
+        stage.clear()
+        raise
+
+
+def repair(path: Path, manifest: Manifest) -> None:
+    """Bring the root and the mirrors level with the manifest, after a crash or another tool."""
+    folder = files.Folder(path)
+    stage = _Stage(path)
+    stage.clear()
+    root = _root(path, read_document(folder, ROOT), manifest)
+    mirrors = {f"{name}/{ROOT}": node for name, node in consolidated(root).items()}
+    for key, document in {ROOT: root, MIRROR: mirrors[MIRROR], **mirrors}.items():
+        if read_document(folder, key) != document:
+            stage.publish([stage.add(key, _as_json(document))])
+
+
+class _Stage:
+    """Files written aside, waiting to be renamed into place."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._aside: dict[str, Path] = {}
+        self._grown: set[Path] = set()
+
+    def add(self, key: str, content: bytes, *, sync: bool = True) -> str:
+        for folder in (self._path / STAGING, (self._path / key).parent):
+            self._grown.update(files.make_folders(folder))
+        self._aside[key] = self._path / STAGING / str(len(self._aside))
+        files.write_file(self._aside[key], content, sync=sync)
+        return key
+
+    def publish(self, keys: list[str], *, sync: bool = True) -> None:
+        for key in keys:
+            files.replace(self._aside[key], self._path / key)
+        if sync:
+            files.sync_folders(self._grown | {(self._path / key).parent for key in keys})
+            self._grown.clear()
+
+    def clear(self) -> None:
+        shutil.rmtree(self._path / STAGING, ignore_errors=True)
+
+
+def _as_json(document: Document) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def _root(path: Path, old_root: Document, manifest: Manifest) -> Document:
+    """The root's metadata for this manifest, with all that users added to the run."""
+    nodes = {}
+    sizes: dict[str, int] = {}
+    for name, array in manifest.arrays.items():
+        ours = attributes(name) | (manifest.attributes() if name == MANIFEST else {})
+        nodes[name] = array.metadata(inside(consolidated(old_root), name, "attributes") | ours)
+        sizes.update(zip(array.dims, array.shape, strict=True))
+    for child in sorted(path.iterdir()):
+        if child.name not in nodes:
+            for name, node in _users_nodes(files.Folder(path), path, child.name):
+                nodes[name] = node if "/" in name else _set_apart(node, sizes)
+    return {
+        "zarr_format": 3,
+        "node_type": "group",
+        "attributes": _ROOT_ATTRIBUTES | inside(old_root, "attributes"),
+        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": nodes},
+    }
+
+
+def _users_nodes(folder: files.Folder, path: Path, name: str) -> Iterator[tuple[str, Document]]:
+    node = read_document(folder, f"{name}/{ROOT}")
+    if "node_type" in node:
+        yield name, node
+    if node.get("node_type") == "group":
+        for child in sorted((path / name).iterdir()):
+            yield from _users_nodes(folder, path, f"{name}/{child.name}")
+
+
+def _set_apart(node: Document, sizes: dict[str, int]) -> Document:
+    """Rename the dimensions of a user's array that the run has outgrown.
+
+    xarray refuses a group in which one dimension has two lengths, and padding would invent values.
+    """
+    if not node.get("dimension_names"):
+        return node
+    dims = zip(node["dimension_names"], node["shape"], strict=True)
+    renamed = [dim if sizes.get(dim, size) == size else f"{dim}_first_{size}" for dim, size in dims]
+    return node | {"dimension_names": renamed}

@@ -1,0 +1,113 @@
+"""A commit in the making: the arrays that it adds or lengthens, and their chunks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from photonqrc.errors import InputError
+from photonqrc.spec.data import Targets
+from photonqrc.spec.setup import RunRecord, Setup
+from photonqrc.store.blocks import Blocks
+from photonqrc.store.chunks import CHUNK_BYTES, Array, Values
+from photonqrc.store.commit import commit
+from photonqrc.store.layout import FORMAT_VERSION, MANIFEST, VARIABLES, as_stored
+from photonqrc.store.manifest import Manifest
+from photonqrc.store.setup_arrays import (
+    Named,
+    free_target_name,
+    record_text,
+    setup_arrays,
+    target_arrays,
+)
+
+GROWING_DIMS = ("row", "block", "revision")
+BLOCK_CHUNK_ROWS = 4096
+REVISION_CHUNK_ROWS = 16
+
+
+class Draft:
+    """`tails` holds the rows in the unfinished last chunk of each array that grows."""
+
+    def __init__(self, manifest: Manifest, tails: Mapping[str, Values]) -> None:
+        self._number = manifest.commit + 1
+        self._arrays = dict(manifest.arrays)
+        self._chunks: list[Iterator[tuple[str, bytes]]] = []
+        self.tails = dict(tails)
+
+    def add(self, named: Named) -> None:
+        """Add arrays that will never change."""
+        for name, (dims, values) in named.items():
+            sizes = {
+                d: n for a in self._arrays.values() for d, n in zip(a.dims, a.shape, strict=True)
+            }
+            if values.ndim != len(dims) or any(
+                sizes.get(dim, size) != size for dim, size in zip(dims, values.shape, strict=True)
+            ):
+                expected = ", ".join(f"{dim} = {sizes.get(dim, 'any')}" for dim in dims)
+                raise InputError(f"{name} has shape {values.shape}, but the run has {expected}.")
+            self._arrays[name] = Array.holding(name, dims, values)
+            self._chunks.append(self._arrays[name].encode(values))
+
+    def begin(self, name: str, empty: Values, chunk_rows: int) -> None:
+        """Add an array that grows."""
+        dims = VARIABLES[name].dims
+        array = replace(Array.holding(name, dims, empty), chunk_rows=chunk_rows)
+        self._arrays[name] = replace(array, crc32c=None) if dims[0] == "row" else array
+        self.tails[name] = empty
+
+    def extend(self, name: str, values: Values) -> None:
+        if not len(values):
+            return
+        array, tail = self._arrays[name], self.tails[name]
+        room = array.chunk_rows - len(tail)
+        first, rest = np.concatenate([tail, values[:room]]), values[room:]
+        chunk = array.rows // array.chunk_rows
+        self._chunks += [array.encode(first, chunk), array.encode(rest, chunk + 1)]
+        self._arrays[name] = array.grown(values)
+        left = len(rest) % array.chunk_rows
+        self.tails[name] = first if len(values) < room else rest[len(rest) - left :].copy()
+
+    def add_targets(self, path: Path, targets: Targets) -> str:
+        """Add targets under a name that neither we nor a user have used, and return it."""
+        users = {found.parent.name for found in path.glob("target*/zarr.json")}
+        name = free_target_name({*self._arrays, *users})
+        self.add(target_arrays(targets, name))
+        return name
+
+    def add_revision(self, record: RunRecord, targets_name: str) -> None:
+        modes = self._arrays["pattern"].shape[1]
+        if record.profile.modes != modes:
+            raise InputError(f"A run of {modes} modes cannot change to {record.profile.modes}.")
+        self.extend("record", np.array([record_text(record)], object))
+        self.extend("revision_targets", np.array([targets_name], object))
+
+    def add_blocks(self, blocks: Blocks) -> None:
+        for name, values in blocks.columns().items():
+            self.extend(f"block_{name}", as_stored(values))
+
+    def commit(self, path: Path, journal_bytes: int) -> Manifest:
+        manifest = Manifest(self._number, journal_bytes, self._arrays)
+        commit(path, manifest, chain(*self._chunks))
+        return manifest
+
+
+def first_draft(path: Path, setup: Setup) -> Draft:
+    """A run with this set-up and no shots."""
+    draft = Draft(Manifest(), {})
+    draft.add({MANIFEST: ((), as_stored(FORMAT_VERSION))})
+    for name, empty in {
+        "pattern": np.empty((0, setup.record.profile.modes), np.int16),
+        "multiplicity": np.empty(0, np.int64),
+    }.items():
+        draft.begin(name, empty, CHUNK_BYTES // (empty.itemsize * int(np.prod(empty.shape[1:]))))
+    for name, values in Blocks.from_stored(lambda _: np.empty(0, np.int64)).columns().items():
+        draft.begin(f"block_{name}", as_stored(values), BLOCK_CHUNK_ROWS)
+    for name in ("record", "revision_targets"):
+        draft.begin(name, np.empty(0, object), REVISION_CHUNK_ROWS)
+    draft.add(setup_arrays(setup))
+    targets = setup.examples.targets
+    draft.add_revision(setup.record, "" if targets is None else draft.add_targets(path, targets))
+    return draft

@@ -1,0 +1,102 @@
+"""The manifest: the one statement of what a run holds, from which all Zarr metadata follows."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import google_crc32c
+
+from photonqrc.errors import StoreError
+from photonqrc.store.chunks import Array
+from photonqrc.store.files import Folder
+from photonqrc.store.layout import FORMAT_VERSION, MANIFEST, ROOT
+
+Document = dict[str, Any]
+
+MIRROR = f"{MANIFEST}/{ROOT}"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    #: Rises by one with each commit.
+    commit: int = 0
+    #: The journal's length at that commit, so that a journal cut short is noticed.
+    journal_bytes: int = 0
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def attributes(self) -> Document:
+        arrays = [vars(array) for array in self.arrays.values()]
+        text = json.dumps(vars(self) | {"arrays": arrays}, separators=(",", ":"))
+        return {
+            "format_version": FORMAT_VERSION,
+            "manifest": text,
+            "manifest_crc32c": google_crc32c.value(text.encode()),
+        }
+
+    @classmethod
+    def from_attributes(cls, attributes: Document) -> Self | None:
+        """The manifest in these attributes, if it is there and whole."""
+        text = str(attributes.get("manifest"))
+        if google_crc32c.value(text.encode()) != attributes.get("manifest_crc32c"):
+            return None
+        content = json.loads(text)
+        arrays = (
+            Array(**entry | {"dims": tuple(entry["dims"]), "shape": tuple(entry["shape"])})
+            for entry in content["arrays"]
+        )
+        return cls(content["commit"], content["journal_bytes"], {a.name: a for a in arrays})
+
+
+def read_document(folder: Folder, key: str) -> Document:
+    """A JSON file of the run; empty if it is missing or unreadable."""
+    try:
+        return inside(json.loads(folder.read(key) or "{}"))
+    except ValueError:
+        return {}
+
+
+def inside(document: Any, *keys: str) -> Document:
+    """The object under these keys; empty if there is none."""
+    for key in keys:
+        document = inside(document).get(key)
+    return document if isinstance(document, dict) else {}
+
+
+def consolidated(root: Document) -> Document:
+    return inside(root, "consolidated_metadata", "metadata")
+
+
+def read_manifest(folder: Folder) -> Manifest:
+    """The later of the manifest's two copies: other tools may rewrite or drop the root's."""
+    root = read_document(folder, ROOT)
+    copies = [
+        inside(consolidated(root), MANIFEST, "attributes"),
+        inside(read_document(folder, MIRROR), "attributes"),
+    ]
+    if not any("format_version" in copy for copy in copies):
+        raise _not_a_run(folder)
+    for attributes in (*copies, inside(root, "attributes")):
+        _check_version(folder, attributes.get("format_version"))
+    manifests = [found for copy in copies if (found := Manifest.from_attributes(copy))]
+    if not manifests:
+        raise folder.damaged(f"its manifest is corrupt, both in {ROOT} and in {MIRROR}")
+    return max(manifests, key=lambda manifest: manifest.commit)
+
+
+def _check_version(folder: Folder, version: Any) -> None:
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise StoreError(
+            f"{folder.path} has format version {version}, which is newer than the version "
+            f"{FORMAT_VERSION} that this photonqrc reads. Upgrade photonqrc."
+        )
+
+
+def _not_a_run(folder: Folder) -> StoreError:
+    if folder.read(f"{MANIFEST}/c") is not None:
+        return folder.damaged(f"its manifest is neither in {ROOT} nor in {MIRROR}")
+    missing = isinstance(folder.path, Path) and not folder.path.exists()
+    return StoreError(
+        f"{folder.path} {'does not exist' if missing else 'is not a photonqrc run'}. Give the "
+        "folder that `photonqrc run` or `photonqrc import` wrote, such as runs/paper.zarr."
+    )

@@ -1,0 +1,101 @@
+"""Reading a run. It takes no lock and writes nothing, and is safe while a writer works."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from photonqrc.errors import InputError, StoreError
+from photonqrc.spec.data import Targets
+from photonqrc.spec.setup import RunRecord, Setup
+from photonqrc.store.blocks import Blocks
+from photonqrc.store.chunks import Values, read_array
+from photonqrc.store.files import Folder
+from photonqrc.store.journal import Event, read_journal
+from photonqrc.store.layout import ROOT
+from photonqrc.store.manifest import read_document, read_manifest
+from photonqrc.store.selection import Selection
+from photonqrc.store.setup_arrays import read_records, read_setup, read_targets
+
+
+class StoredRun:
+    """A run in a folder or at an fsspec URL, as it stood when it was opened."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.folder = Folder(path)
+        #: A `Path`, or the text of a URL.
+        self.path = self.folder.path
+        self.manifest = read_manifest(self.folder)
+
+    @cached_property
+    def records(self) -> tuple[RunRecord, ...]:
+        """Every revision of the record, oldest first."""
+        return read_records(self._read, self.path)
+
+    @cached_property
+    def setup(self) -> Setup:
+        """The set-up, with the latest record and targets."""
+        return read_setup(self._read, self.manifest.arrays, self.records[-1])
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return Blocks.from_stored(self._read)
+
+    @cached_property
+    def targets_names(self) -> tuple[str, ...]:
+        """The array that holds each revision's targets; "" where there are none."""
+        return tuple(self._read("revision_targets"))
+
+    def targets(self, revision: int) -> Targets | None:
+        """The targets that were in force at a revision."""
+        return read_targets(self._read, self.targets_names[revision])
+
+    def select(self, circuits: Iterable[int] | None = None) -> Selection:
+        """The blocks of these circuits, or of all, in the order of storage.
+
+        Each circuit is renumbered by its place in `circuits`.
+        """
+        arrays, blocks = self.manifest.arrays, self.blocks
+        total = arrays["circuit_role"].rows
+        chosen = np.fromiter(range(total) if circuits is None else circuits, np.int64)
+        if (stray := chosen[(chosen < 0) | (chosen >= total)]).size:
+            raise InputError(f"{self.path} has {total} circuits, and no circuit {stray[0]}.")
+        place = np.full(total, -1)
+        place[chosen] = np.arange(len(chosen))
+        if (twice := chosen[place[chosen] != np.arange(len(chosen))]).size:
+            raise InputError(f"Circuit {twice[0]} is selected twice. Give each circuit once.")
+        every_block = Selection(
+            self.folder,
+            arrays["pattern"],
+            arrays["multiplicity"],
+            n_circuits=len(chosen),
+            block_circuit=place[blocks.circuit],
+            block_shots=blocks.shots,
+            block_ordered=blocks.ordered,
+            block_first_row=blocks.first_row,
+            block_rows=blocks.rows,
+            block_crc32c=blocks.crc32c,
+        )
+        return every_block[every_block.block_circuit >= 0]
+
+    def journal(self) -> list[Event]:
+        """Every event logged up to now, oldest first."""
+        return read_journal(self.folder, self.manifest.journal_bytes)[0]
+
+    def verify(self) -> None:
+        """Read everything from the disk, and raise a `StoreError` at the first damage."""
+        for name, array in self.manifest.arrays.items():
+            if array.crc32c is not None:
+                self._read(name)
+        for _ in self.select().batches():
+            pass
+        self.journal()
+        if read_document(self.folder, ROOT).get("node_type") != "group":
+            raise StoreError(
+                f"{self.path} is damaged: its {ROOT} is missing or corrupt, though its shots are "
+                "whole. Restore that file from a copy, or run the experiment again to rebuild it."
+            )
+
+    def _read(self, name: str) -> Values:
+        return read_array(self.folder, self.manifest.arrays[name])

@@ -1,0 +1,79 @@
+"""Streaming the shots of some blocks of a run, each checked against its checksum."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from photonqrc.arrays import Bools, Ints
+from photonqrc.counts.table import Counts
+from photonqrc.errors import StoreError
+from photonqrc.store.blocks import block_checksum
+from photonqrc.store.chunks import Array, Cursor
+from photonqrc.store.files import Folder
+
+BATCH_BYTES = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A `BlockSource` over stored blocks. A slice of it is small, and can be sent to a worker."""
+
+    folder: Folder
+    pattern: Array
+    multiplicity: Array
+    n_circuits: int
+    block_circuit: Ints
+    block_shots: Ints
+    block_ordered: Bools
+    block_first_row: Ints
+    block_rows: Ints
+    block_crc32c: Ints
+
+    @property
+    def modes(self) -> int:
+        return self.pattern.shape[1]
+
+    def __getitem__(self, blocks: slice | Ints | Bools) -> Self:
+        """Some of the blocks, whose circuits keep their numbers."""
+        columns = {name: a[blocks] for name, a in vars(self).items() if name.startswith("block_")}
+        return replace(self, **columns)
+
+    def batches(self) -> Iterator[Counts]:
+        """Whole blocks, as many at a time as fit in `BATCH_BYTES`, and at least one."""
+        cursors = Cursor(self.folder, self.pattern), Cursor(self.folder, self.multiplicity)
+        most_rows = BATCH_BYTES // (2 * self.modes + 8)
+        edges = np.concatenate([[0], np.cumsum(self.block_rows)])
+        start = 0
+        while start < len(self.block_rows):
+            fitting = int(np.searchsorted(edges, edges[start] + most_rows, "right")) - 1
+            stop = max(start + 1, fitting)
+            yield self[start:stop]._read(*cursors)
+            start = stop
+
+    def _read(self, patterns: Cursor, multiplicities: Cursor) -> Counts:
+        edges = np.concatenate([[0], np.cumsum(self.block_rows)])
+        pattern = np.empty((edges[-1], self.modes), np.int16)
+        multiplicity = np.empty(edges[-1], np.int64)
+        for block, (start, stop) in enumerate(pairwise(edges.tolist())):
+            first_row = int(self.block_first_row[block])
+            rows = pattern[start:stop], multiplicity[start:stop]
+            patterns.read_into(rows[0], first_row)
+            multiplicities.read_into(rows[1], first_row)
+            if block_checksum(*rows) != self.block_crc32c[block]:
+                raise self._mismatch(first_row, first_row + stop - start - 1)
+        return Counts(
+            pattern, multiplicity, edges, self.block_circuit, self.block_ordered, self.n_circuits
+        )
+
+    def _mismatch(self, first_row: int, last_row: int) -> StoreError:
+        places = (
+            " to ".join(dict.fromkeys(a.key(row // a.chunk_rows) for row in (first_row, last_row)))
+            for a in (self.pattern, self.multiplicity)
+        )
+        return self.folder.damaged(
+            f"rows {first_row} to {last_row} do not hold the shots that were stored. A chunk is "
+            f"out of date or misplaced, among {' and '.join(places)}"
+        )

@@ -1,0 +1,184 @@
+"""Making a run and adding to it. Nothing here overwrites or deletes what a run holds."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from photonqrc.counts.table import Counts
+from photonqrc.errors import StoreError
+from photonqrc.spec.data import Targets
+from photonqrc.spec.setup import RunRecord, Setup
+from photonqrc.store.blocks import Blocks, GrowingBlocks, JobStamp, checked_counts
+from photonqrc.store.chunks import Cursor, Values
+from photonqrc.store.commit import repair
+from photonqrc.store.draft import GROWING_DIMS, Draft, first_draft
+from photonqrc.store.files import is_url, make_folders, write_file, writing
+from photonqrc.store.journal import Event, append_event, read_journal
+from photonqrc.store.layout import JOURNAL, LOCK
+from photonqrc.store.reader import StoredRun
+from photonqrc.store.workshop import built_aside
+
+
+def create_run(path: str | Path, setup: Setup) -> None:
+    """Make a run with no shots, where there is nothing or an empty folder."""
+    with _new_run(path, setup):
+        pass
+
+
+@contextmanager
+def building_run(path: str | Path, setup: Setup) -> Iterator["RunWriter"]:
+    """A writer for a new run, which appears at `path` only if the block ends well."""
+    with _new_run(path, setup) as aside, RunWriter(aside) as writer:
+        yield writer
+
+
+@contextmanager
+def _new_run(path: str | Path, setup: Setup) -> Iterator[Path]:
+    place = _local(path)
+    draft = first_draft(place, setup)
+    with built_aside(place) as aside:
+        with writing(place):
+            make_folders((aside / JOURNAL).parent)
+            write_file(aside / JOURNAL, b"")
+            draft.commit(aside, journal_bytes=0)
+        yield aside
+
+
+def _local(path: str | Path) -> Path:
+    if is_url(path):
+        raise StoreError(f"{path} is a URL, and those are read-only. Write to a local folder.")
+    return Path(path)
+
+
+class _State:
+    """What a writer remembers of its run, so that a commit need not read it."""
+
+    def __init__(self, path: Path) -> None:
+        stored = StoredRun(path)
+        self.manifest = stored.manifest
+        self.setup = stored.setup
+        self.blocks = GrowingBlocks(stored.blocks)
+        self.targets_name = stored.targets_names[-1]
+        self.journal_end = read_journal(stored.folder, self.manifest.journal_bytes)[1]
+        self.tails = _read_tails(stored)
+        repair(path, self.manifest)
+
+
+def _read_tails(stored: StoredRun) -> dict[str, Values]:
+    """The rows that the next commit writes again, checked before any shot is spent."""
+    arrays = stored.manifest.arrays
+    growing = [array for array in arrays.values() if array.dims and array.dims[0] in GROWING_DIMS]
+    starts = {array.name: array.rows - array.rows % array.chunk_rows for array in growing}
+    ends = stored.blocks.first_row + stored.blocks.rows
+    for _ in stored.select()[ends > min(starts["pattern"], starts["multiplicity"])].batches():
+        pass
+    return {a.name: Cursor(stored.folder, a).read(starts[a.name], a.rows) for a in growing}
+
+
+class RunWriter:
+    """The one writer of a run. It holds the run's lock until it is closed or its process dies.
+
+    A change that fails or is interrupted has happened wholly or not at all. The writer stays
+    usable, and its `blocks`, `setup` and `journal()` say which.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = _local(path)
+        StoredRun(path)  # Leave no lock file in a folder that is not a run.
+        self._place = self.path.absolute()
+        self._lock = FileLock(self._place / LOCK, blocking=False, thread_local=False)
+        self._remembered: _State | None = None
+        with writing(self.path):
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise StoreError(
+                    f"{self.path} is locked: another writer is adding to it. Wait for that one "
+                    "to finish, or stop it. The run can be read meanwhile."
+                ) from None
+        try:
+            self._state()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._lock.release()
+
+    @property
+    def setup(self) -> Setup:
+        return self._state().setup
+
+    @property
+    def blocks(self) -> Blocks:
+        return self._state().blocks.table
+
+    def append(self, counts: Counts, jobs: Sequence[JobStamp]) -> None:
+        """Add blocks, each with its stamp and its circuit's number in the run, in one commit."""
+        setup = self.setup
+        modes, n_circuits = setup.record.profile.modes, len(setup.circuit_role)
+        counts = checked_counts(counts, modes, n_circuits, len(jobs))
+        blocks = Blocks.describing(counts, jobs)
+        with self._changing() as state:
+            draft = Draft(state.manifest, state.tails)
+            draft.extend("pattern", counts.pattern)
+            draft.extend("multiplicity", counts.multiplicity)
+            draft.add_blocks(blocks)
+            state.manifest = draft.commit(self._place, state.journal_end.size)
+            state.tails = draft.tails
+            state.blocks.extend(blocks)
+
+    def revise(self, record: RunRecord, targets: Targets | None = None) -> None:
+        """Add a revision of the record, in one commit. With no `targets`, the present ones stay."""
+        with self._changing() as state:
+            draft = Draft(state.manifest, state.tails)
+            if targets is not None and not _same(targets, state.setup.examples.targets):
+                state.targets_name = draft.add_targets(self._place, targets)
+            draft.add_revision(record, state.targets_name)
+            state.manifest = draft.commit(self._place, state.journal_end.size)
+            state.tails = draft.tails
+            state.setup = StoredRun(self._place).setup
+
+    def log(self, event: Event) -> None:
+        """Add an event of plain JSON values to the journal. It is on the disk on return."""
+        with self._changing() as state:
+            state.journal_end = append_event(self._place, state.journal_end, event)
+
+    def journal(self) -> list[Event]:
+        return StoredRun(self._place).journal()
+
+    def _state(self) -> _State:
+        if self._remembered is None:
+            self._check_open()
+            with writing(self.path):
+                self._remembered = _State(self._place)
+        return self._remembered
+
+    @contextmanager
+    def _changing(self) -> Iterator[_State]:
+        """Trust the remembered state again only if the change ends well; else the disk decides."""
+        self._check_open()
+        state, self._remembered = self._state(), None
+        with writing(self.path):
+            yield state
+        self._remembered = state
+
+    def _check_open(self) -> None:
+        if not self._lock.is_locked:
+            raise StoreError(f"The writer of {self.path} is closed. Open a new one.")
+
+
+def _same(new: Targets, old: Targets | None) -> bool:
+    if old is None or (new.names, new.are_labels) != (old.names, old.are_labels):
+        return False
+    return np.array_equal(new.values, old.values, equal_nan=not new.are_labels)
