@@ -1,0 +1,141 @@
+"""Memory capacity of any table of features, by the supplement of arXiv:1908.01364."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from photonqrc.analysis.recall import FLOAT_BITS, MAX_LABELS, RecallTrials, bits_of
+from photonqrc.arrays import Floats
+from photonqrc.errors import InputError
+from photonqrc.seeds import stream
+
+#: The paper's mean error below which labels count as memorized.
+MEMORIZED_BELOW = 1e-10
+EVERY_SIZE_UP_TO = 32
+SIZE_RATIO = 1.25
+
+
+def memory_of_features(
+    train: ArrayLike,
+    fresh: ArrayLike | None = None,
+    *,
+    stderr: ArrayLike | None = None,
+    noise: float = 0.0,
+    labelling: str = "random",
+    n_labels: Iterable[int] | None = None,
+    sets: int | None = None,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Memory capacity in bits, C = max over N of N log2(1/ε(N)), from features of distinct inputs.
+
+    A readout R⁺y learns labels y of N inputs from `train`, and recalls them from `fresh`, an
+    independent estimate for the same inputs. Both are over (input, feature). Leave `fresh` out
+    only for features without noise. ε(N) is the mean of |ŷ − y| / y over 100 labellings.
+
+    `noise` adds noise uniform on ±`noise`, drawn anew for training and for recall. `labelling` is
+    "random", "identical" or "all-but-one". `n_labels` fixes the N that are tried. `stderr`, over
+    (input, feature), is for W; by default it is judged from the difference of the two estimates.
+
+    The result holds medians over `sets` random sets of inputs:
+
+    - `bits`, with its quartiles `bits_low` and `bits_high`, reached at N = `best_labels`;
+    - `memorized`, the largest N with ε < 1e-10, and the paper's second estimate,
+      `memorized_bits` = `memorized` × `precision_bits`;
+    - `bound_bits`, the paper's W: Σ log2(largest value / standard error) over features, each term
+      between 0 and `precision_bits`;
+    - `lower_bound`, true if the inputs ran out before N log2(1/ε) had fallen from its peak;
+    - `error` (ε), `error_low`, `error_high` and `nmse`, over `labels` (N).
+    """
+    clean = _table(train, "train")
+    second = clean if fresh is None else _table(fresh, "fresh", clean.shape)
+    if not 0 <= noise < np.inf:
+        raise InputError(f"noise = {noise} must be a finite amplitude of at least 0.")
+    variance = (clean - second) ** 2 / 2 if stderr is None else _table(stderr, "stderr") ** 2
+    uncertainty = np.sqrt(variance.mean(axis=0) + noise**2 / 3)
+    del variance
+
+    executions = [clean, second]
+    if noise:
+        source = stream(seed, "added noise")
+        executions = [table + source.uniform(-noise, noise, table.shape) for table in executions]
+    trials = RecallTrials(executions[0], executions[1], labelling, sets, seed)
+    n_features = clean.shape[1]
+    if n_labels is None:
+        _scan(trials, n_features)
+    else:
+        for size in n_labels:
+            trials.error(size)
+
+    result = _summary(trials, n_features)
+    precision = trials.precision(clean)
+    return result.assign(
+        memorized_bits=result.memorized * precision,
+        bound_bits=_bound(np.abs(clean).max(axis=0), uncertainty, precision),
+        precision_bits=precision,
+        n_features=n_features,
+    ).assign_attrs(labelling=labelling, noise=noise, sets=trials.sets, seed=seed)
+
+
+def _table(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> Floats:
+    table = np.asarray(values, float)
+    if table.ndim != 2 or not table.size or table.shape != (shape or table.shape):
+        wanted = f"the shape of train, {shape}" if shape else "a row an input, a column a feature"
+        raise InputError(f"{name} has shape {table.shape}, but needs {wanted}.")
+    if not np.isfinite(table).all():
+        raise InputError(f"{name} holds NaN or infinity. Leave out the inputs that have no shots.")
+    return table
+
+
+def _scan(trials: RecallTrials, n_features: int) -> None:
+    """Try rising N until recall has failed, then find the last memorized N by bisection."""
+    largest = min(trials.largest, 2 * n_features + 2, MAX_LABELS)
+    sizes = {*range(1, EVERY_SIZE_UP_TO + 1), n_features, n_features + 1, largest}
+    sizes |= {round(EVERY_SIZE_UP_TO * SIZE_RATIO**step) for step in range(20)}
+    memorized, failures = 0, 0
+    for size in sorted(size for size in sizes if size <= largest):
+        error = np.median(trials.error(size))
+        memorized = size if error < MEMORIZED_BELOW else memorized
+        failures = failures + 1 if error >= 1 else 0
+        if failures == 3:
+            break
+    beyond = min((size for size in trials.tried if size > memorized), default=memorized)
+    while beyond - memorized > 1:
+        middle = (memorized + beyond) // 2
+        if np.median(trials.error(middle)) < MEMORIZED_BELOW:
+            memorized = middle
+        else:
+            beyond = middle
+
+
+def _summary(trials: RecallTrials, n_features: int) -> xr.Dataset:
+    sizes, errors, nmse = trials.curves()
+    stored = sizes[:, None] * np.maximum(bits_of(errors), 0)
+    if trials.labelling != "random":
+        # One constant fits any number of equal labels, so past N_w they measure no memory.
+        stored[sizes > n_features] = 0
+    low, bits, high = np.quantile(stored.max(axis=0), [0.25, 0.5, 0.75])
+    error_low, error, error_high = np.quantile(errors, [0.25, 0.5, 0.75], axis=1)
+    typical = np.median(stored, axis=1)
+    return xr.Dataset(
+        {
+            "bits": bits,
+            "bits_low": low,
+            "bits_high": high,
+            "best_labels": sizes[typical.argmax()],
+            "memorized": sizes[error < MEMORIZED_BELOW].max(initial=0),
+            "lower_bound": sizes[-1] < n_features and typical[-1] > typical.max() / 2,
+            "error": ("labels", error),
+            "error_low": ("labels", error_low),
+            "error_high": ("labels", error_high),
+            "nmse": ("labels", np.median(nmse, axis=1)),
+        },
+        {"labels": sizes},
+    )
+
+
+def _bound(largest: Floats, uncertainty: Floats, precision: float) -> float:
+    live = largest > 0
+    relative = np.maximum(uncertainty[live] / largest[live], 2.0**-FLOAT_BITS)
+    return float(np.clip(-np.log2(relative), 0, precision).sum())

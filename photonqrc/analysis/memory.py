@@ -1,0 +1,88 @@
+"""The memory capacity of a stored run, in bits."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.analysis.memorizing import memory_of_features
+from photonqrc.analysis.recall import MAX_LABELS
+from photonqrc.analysis.usable import exact_table, feature_span, first_occurrences, usable_inputs
+from photonqrc.counts.estimate import estimate
+from photonqrc.counts.features import count_features
+from photonqrc.counts.subsets import Subset
+from photonqrc.counts.table import BlockSource
+from photonqrc.errors import InputError
+from photonqrc.run import RunLike, open_run
+from photonqrc.seeds import stream
+
+#: The most values in a table of features: 1,000 inputs of 400 modes to order 2.
+MAX_TABLE = 81_000_000
+
+
+def memory_capacity(
+    run: RunLike,
+    *,
+    shots: int | None = None,
+    exact: bool = False,
+    n_features: int | None = None,
+    max_order: int | None = None,
+    noise: float = 0.0,
+    labelling: str = "random",
+    n_labels: Iterable[int] | None = None,
+    sets: int | None = None,
+    seed: int = 0,
+) -> xr.Dataset:
+    """The paper's memory capacity, C = max over N of N log2(1/ε(N)), and its bound W.
+
+    Labels are learned from `shots` shots an input and recalled from as many others, so the default
+    is half of the stored shots. `exact` uses the model's features. `n_features` is N_w.
+
+    The result is that of `memory_of_features`, with `shots` (NaN if exact), the number of `inputs`
+    used, and how many were not: `inputs_left_out` for lack of shots, and `inputs_repeated`.
+    """
+    run = open_run(run)
+    order, n_features = feature_span(run.profile.modes, run.order(max_order), n_features)
+    usable = usable_inputs(run, shots, exact, parts=2)
+    distinct = usable.inputs[first_occurrences(run, usable.inputs)]
+    most = min(MAX_LABELS, MAX_TABLE // count_features(run.profile.modes, order))
+    inputs = np.sort(stream(seed, "memory inputs").permutation(distinct)[:most])
+    if usable.shots is None:
+        tables = {"train": exact_table(run, inputs, order)}
+    else:
+        tables = _halves(run.stored.select(inputs), usable.shots, order, seed)
+    options: dict[str, Any] = {name: table[:, :n_features] for name, table in tables.items()}
+    result = memory_of_features(
+        **options, noise=noise, labelling=labelling, n_labels=n_labels, sets=sets, seed=seed
+    )
+    return result.assign(
+        shots=usable.shots or np.nan,
+        inputs=len(inputs),
+        inputs_left_out=usable.left_out,
+        inputs_repeated=len(usable.inputs) - len(distinct),
+    )
+
+
+def memory_against_shots(
+    run: RunLike, shots: Iterable[int] | None = None, **options: Any
+) -> xr.Dataset:
+    """The single numbers of `memory_capacity(run, shots=…, **options)`, over `shots`.
+
+    By default, up to six numbers of shots, evenly spaced in their logarithm, that end at half of
+    the stored shots.
+    """
+    run = open_run(run)
+    if shots is None:
+        half = usable_inputs(run, None, parts=2).shots or 1
+        shots = np.geomspace(max(1, min(1_000, half / 100)), half, 6).round().astype(int).tolist()
+    points = [memory_capacity(run, shots=each, **options) for each in sorted(set(shots))]
+    if not points:
+        raise InputError("shots is empty. Give at least one number of shots.")
+    return xr.concat([point.drop_dims("labels").set_coords("shots") for point in points], "shots")
+
+
+def _halves(source: BlockSource, shots: int, order: int, seed: int) -> dict[str, Any]:
+    fresh = estimate(Subset(source, shots, seed, part=1), order)["mean"].values
+    train = estimate(Subset(source, shots, seed, part=0), order)
+    return {"train": train["mean"].values, "fresh": fresh, "stderr": train["stderr"].values}

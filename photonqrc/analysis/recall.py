@@ -1,0 +1,114 @@
+"""The trial behind memory capacity: learn random labels of N inputs, then recall them."""
+
+import numpy as np
+
+from photonqrc.analysis.fitting import pinv_weights
+from photonqrc.arrays import Floats, Ints
+from photonqrc.errors import InputError, LimitError
+from photonqrc.seeds import stream
+
+# The mean relative error has no finite expectation, so estimates compare only at one number of
+# labellings.
+LABELLINGS = 100
+LABELLING_KINDS = ("random", "identical", "all-but-one")
+MAX_LABELS = 2_000
+FLOAT_BITS = 53
+# A trial costs N³, and with more labels the sets agree better.
+SETS, SETS_WHEN_LARGE, LARGE = 15, 5, 256
+
+
+def bits_of(error: Floats) -> Floats:
+    """log2(1/ε), up to the bits of a double."""
+    return -np.log2(np.maximum(error, 2.0**-FLOAT_BITS))
+
+
+class RecallTrials:
+    """Seeded sets of inputs, each with its own labellings. A trial takes the first N of a set."""
+
+    def __init__(
+        self, train: Floats, fresh: Floats, labelling: str, sets: int | None, seed: int
+    ) -> None:
+        if labelling not in LABELLING_KINDS:
+            raise InputError(
+                f'labelling = "{labelling}" must be one of {", ".join(LABELLING_KINDS)}.'
+            )
+        if sets is not None and sets < 1:
+            raise InputError(f"sets = {sets} must be at least 1.")
+        self.labelling = labelling
+        self.sets = sets or (SETS if min(train.shape) <= LARGE else SETS_WHEN_LARGE)
+        self.largest = min(len(train), MAX_LABELS)
+        #: For each N tried, ε and the NMSE of each set.
+        self.tried: dict[int, Floats] = {}
+        self._train, self._fresh = _narrowed(train, fresh)
+        self._seed = seed
+        self._rows = [
+            stream(seed, "input set", k).choice(len(train), self.largest, replace=False)
+            for k in range(self.sets)
+        ]
+        self._labels = np.empty((self.sets, 0, LABELLINGS))
+
+    def error(self, size: int) -> Floats:
+        """ε(N) of each set, at N = `size`."""
+        if not 1 <= size <= self.largest:
+            refusal = LimitError if size > MAX_LABELS else InputError
+            raise refusal(
+                f"{size:,} labels cannot be tried: use 1 to {self.largest:,}, which is the number "
+                f"of inputs or the limit of {MAX_LABELS:,}."
+            )
+        if size not in self.tried:
+            pairs = zip(self._rows, self._first_labels(size), strict=True)
+            self.tried[size] = np.array(
+                [
+                    _recall(self._train[rows[:size]], self._fresh[rows[:size]], y)
+                    for rows, y in pairs
+                ]
+            )
+        return self.tried[size][:, 0]
+
+    def curves(self) -> tuple[Ints, Floats, Floats]:
+        """The N tried, rising, then ε and the NMSE over (N, set)."""
+        if not self.tried:
+            raise InputError("n_labels is empty. Give at least one number of labels.")
+        sizes = sorted(self.tried)
+        table = np.array([self.tried[size] for size in sizes])
+        return np.array(sizes), table[..., 0], table[..., 1]
+
+    def precision(self, features: Floats) -> float:
+        """The measured numerical precision: the bits of one label that noiseless recall keeps."""
+        pairs = zip(self._rows, self._first_labels(1), strict=True)
+        errors = np.array([_recall(features[r[:1]], features[r[:1]], y)[0] for r, y in pairs])
+        return abs(float(bits_of(errors).max()))
+
+    def _first_labels(self, size: int) -> Floats:
+        """Labels over (set, N, labelling). Drawing more leaves the earlier ones as they were."""
+        if size > self._labels.shape[1]:
+            shape = (2 * size + 64, self.sets, LABELLINGS)
+            # 1 − u is as uniform as u, and is never the 0 that a relative error divides by.
+            labels = 1 - stream(self._seed, "labels").random(shape)
+            if self.labelling != "random":
+                common = 0 if self.labelling == "identical" else 1
+                labels[common:] = labels[common]
+            self._labels = labels.swapaxes(0, 1)
+        return self._labels[:, :size]
+
+
+def _recall(train: Floats, fresh: Floats, labels: Floats) -> tuple[float, float]:
+    relative = np.abs(fresh @ pinv_weights(train, labels) - labels) / labels
+    return float(relative.mean()), float(np.square(relative).mean())
+
+
+def _narrowed(train: Floats, fresh: Floats) -> tuple[Floats, Floats]:
+    """Features that recall alike, and are at most twice as many as the inputs.
+
+    Least-norm weights lie in the span of the training rows, so with Rᵀ = Q T, R Q = Tᵀ and R′ Q
+    stand in for R and R′.
+    """
+    if train.shape[1] <= 2 * len(train):
+        return train, fresh
+    from scipy.linalg import qr, qr_multiply
+
+    if fresh is train:
+        (_, triangle) = qr(train.T, mode="raw")
+        return triangle.T, triangle.T
+    projected, triangle = qr_multiply(train.T, fresh, mode="right")
+    return triangle.T, projected

@@ -1,0 +1,93 @@
+"""Which inputs of a run a capacity measure can use, and at how many shots."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from photonqrc.arrays import Bools, Floats, Ints
+from photonqrc.counts.features import count_features
+from photonqrc.errors import InputError
+from photonqrc.model.exact import exact_features
+from photonqrc.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Usable:
+    """Inputs that all have the shots that a measure asks for."""
+
+    inputs: Ints
+    #: N_s, or None for exact features.
+    shots: int | None
+    #: How many inputs have no shots, or too few.
+    left_out: int
+
+
+def check_count(name: str, value: int | None) -> None:
+    if value is not None and (not isinstance(value, Integral) or value < 1):
+        raise InputError(f"{name} = {value!r} must be a whole number of at least 1.")
+
+
+def usable_inputs(run: Run, shots: int | None, exact: bool = False, parts: int = 1) -> Usable:
+    """The inputs that hold `parts` disjoint sets of `shots` shots.
+
+    By default that is as many shots as all inputs can give, but for stragglers with under half of
+    the median, which would drag the rest down with them.
+    """
+    check_count("shots", shots)
+    if exact:
+        if shots is not None:
+            raise InputError(f"Exact features take no shots. Give exact or shots = {shots:,}.")
+        return Usable(np.arange(len(run.examples)), None, 0)
+    stored = run.shots_stored
+    most = int(stored.max(initial=0))
+    if most < parts * (shots or 1):
+        reason = " Training and recall each take their own shots." if parts > 1 else ""
+        fewer = f", or use at most {most // parts:,}" if most >= parts else ""
+        raise InputError(
+            f"{run.path} holds at most {most:,} shots an input, and this needs "
+            f"{parts * (shots or 1):,}.{reason} Acquire more shots{fewer}."
+        )
+    if shots is None:
+        enough = stored[stored >= parts]
+        shots = int(enough[enough >= np.median(enough) / 2].min()) // parts
+    inputs = np.flatnonzero(stored >= parts * shots)
+    return Usable(inputs, int(shots), len(stored) - len(inputs))
+
+
+def first_occurrences(run: Run, inputs: Ints) -> Bools:
+    """False for each of `inputs` whose circuit, or else whose values, an earlier one has."""
+    circuits = run.setup.circuits
+    if circuits is not None:
+        rows = np.hstack(list(circuits[inputs].settings().values()))
+    elif run.examples.columns:
+        rows = run.examples.inputs[inputs]
+    else:
+        return np.ones(len(inputs), bool)
+    first = np.zeros(len(inputs), bool)
+    first[np.unique(rows, axis=0, return_index=True)[1]] = True
+    return first
+
+
+def feature_span(modes: int, order: int, n_features: int | None) -> tuple[int, int]:
+    """The lowest order that holds the first `n_features` features, and their number."""
+    check_count("n_features", n_features)
+    available = count_features(modes, order)
+    if n_features is None:
+        return order, available
+    if n_features > available:
+        fix = "Use fewer" + (", or raise max_order." if order < modes else ".")
+        raise InputError(
+            f"n_features = {n_features:,}, but {modes} modes up to order {order} give "
+            f"{available:,} features. {fix}"
+        )
+    return next(
+        k for k in range(1, order + 1) if count_features(modes, k) >= n_features
+    ), n_features
+
+
+def exact_table(run: Run, inputs: Ints, order: int) -> Floats:
+    """Exact features of some inputs only, over (input, feature)."""
+    if run.setup.circuits is None:
+        return run.exact(order).values[inputs]
+    return exact_features(run.profile, run.setup.circuits[inputs], order)
