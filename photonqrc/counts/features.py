@@ -9,6 +9,9 @@ from itertools import combinations
 from math import comb
 from numbers import Integral
 
+import numpy as np
+
+from photonqrc.arrays import Ints
 from photonqrc.errors import InputError, LimitError
 
 ALL_ORDERS_UP_TO_MODES = 6
@@ -42,3 +45,15 @@ def feature_modes(modes: int, order: int) -> tuple[tuple[int, ...], ...]:
 @lru_cache(maxsize=8)
 def feature_names(modes: int, order: int) -> tuple[str, ...]:
     return tuple("*".join(f"n{m}" for m in subset) for subset in feature_modes(modes, order))
+
+
+@lru_cache(maxsize=8)
+def feature_steps(modes: int, order: int) -> Ints:
+    """(mode, size): what putting `mode` in front of `size` higher modes adds to a feature's index.
+
+    The feature of modes c_k < … < c_1 has the index Σ_{j ≤ k} [C(M, j) − C(M − 1 − c_j, j)] − 1,
+    by the combinatorial number system.
+    """
+    sizes = range(1, order + 1)
+    steps = [[comb(modes, j) - comb(modes - 1 - mode, j) for j in sizes] for mode in range(modes)]
+    return np.array(steps, np.int64)

@@ -42,6 +42,14 @@ class Counts:
     def batches(self) -> Iterator["Counts"]:
         yield self
 
+    def kernel_arrays(self) -> tuple[Patterns, Ints, Ints]:
+        """Pattern, multiplicity and edges in one memory layout, so that a kernel compiles once."""
+        return (
+            np.require(self.pattern, np.int16, "CW"),
+            np.require(self.multiplicity, np.int64, "CW"),
+            np.require(self.block_edges, np.int64, "CW"),
+        )
+
     @classmethod
     def from_shots(cls, shots: ArrayLike) -> Self:
         """Counts from shots in time order, shaped (shot, mode) or (input, shot, mode)."""

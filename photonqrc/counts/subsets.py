@@ -1,0 +1,113 @@
+"""Fewer shots from stored ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+
+from photonqrc.arrays import Ints
+from photonqrc.compiled import in_threads
+from photonqrc.counts.hypergeometric import State, draw_from_urns, substreams
+from photonqrc.counts.table import BlockSource, Counts, shots_by_circuit
+from photonqrc.errors import InputError
+from photonqrc.seeds import derive_seed
+
+ROWS_WORTH_A_THREAD = 5_000
+
+
+class Subset:
+    """`shots` shots of each input, drawn without replacement. An input with none stays empty.
+
+    Parts 0, 1, … with the same `shots` and `seed` never overlap: each is drawn from what the
+    earlier ones left. An input's shots are first shared out among its blocks, and then among each
+    block's rows, so the draw depends neither on batches and threads nor on other inputs' blocks.
+    """
+
+    def __init__(self, source: BlockSource, shots: int, seed: int, part: int = 0) -> None:
+        shots, part = _whole("shots", shots, 1), _whole("part", part, 0)
+        stored = shots_by_circuit(source)
+        _require(stored, shots, part + 1)
+        self.source = source
+        self.modes, self.n_circuits = source.modes, source.n_circuits
+        self.block_circuit = source.block_circuit
+
+        by_circuit = np.argsort(self.block_circuit, kind="stable")
+        back = np.argsort(by_circuit)
+        circuits = np.arange(self.n_circuits)
+        edges = np.searchsorted(self.block_circuit[by_circuit], np.arange(self.n_circuits + 1))
+        place_in_circuit = back - edges[self.block_circuit]
+        circuit_draws, self._block_draws = [], []
+        for number in range(part + 1):
+            root = np.array([derive_seed(seed, "subset", number)], np.uint64)
+            streams = substreams(root, circuits)
+            circuit_draws.append(
+                (np.where(stored > 0, shots, 0), substreams(streams, 0 * circuits))
+            )
+            self._block_draws.append(substreams(streams[self.block_circuit], 1 + place_in_circuit))
+        shares = _draws(source.block_shots[by_circuit], edges, stored, circuit_draws)
+        self._block_shares = [share[back] for share in shares]
+        self.block_shots: Ints = self._block_shares[-1]
+
+    def batches(self) -> Iterator[Counts]:
+        done = 0
+        for batch in self.source.batches():
+            blocks = slice(done, done + len(batch.block_circuit))
+            done = blocks.stop
+            draws = [
+                (share[blocks], streams[blocks])
+                for share, streams in zip(self._block_shares, self._block_draws, strict=True)
+            ]
+            for taken in _draws(batch.multiplicity, batch.block_edges, batch.block_shots, draws):  # noqa: B007
+                pass
+            kept = np.flatnonzero(taken)
+            yield replace(
+                batch,
+                pattern=batch.pattern.take(kept, axis=0),
+                multiplicity=taken[kept],
+                block_edges=np.searchsorted(kept, batch.block_edges),
+            )
+
+
+def _draws(
+    balls: Ints, edges: Ints, totals: Ints, draws: list[tuple[Ints, State]]
+) -> Iterator[Ints]:
+    """What each (wanted, streams) takes from the urns, once the earlier ones are out."""
+    balls, edges, totals = (np.array(array, np.int64) for array in (balls, edges, totals))
+    for wanted, streams in draws:
+        taken = _draw(balls, edges, totals, wanted, streams.copy())
+        yield taken
+        balls -= taken
+        totals -= wanted
+
+
+def _draw(balls: Ints, edges: Ints, totals: Ints, wanted: Ints, streams: State) -> Ints:
+    taken = np.empty_like(balls)
+
+    def draw(urns: slice) -> None:
+        own_edges = edges[urns.start : urns.stop + 1]
+        draw_from_urns(balls, own_edges, totals[urns], wanted[urns], streams[urns], taken)
+
+    in_threads(draw, len(wanted), 1 + len(wanted) * ROWS_WORTH_A_THREAD // (len(balls) + 1))
+    return taken
+
+
+def _whole(name: str, value: float, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 or value < least:
+        raise InputError(f"{name} = {value!r} must be a whole number of at least {least}.")
+    return int(value)
+
+
+def _require(stored: Ints, shots: int, parts: int) -> None:
+    present = np.flatnonzero(stored)
+    if len(present) == 0:
+        raise InputError(f"{shots:,} shots an input were asked for, but no input has any yet.")
+    poorest = present[stored[present].argmin()]
+    fewest = int(stored[poorest])
+    if fewest < shots * parts:
+        asked = f"{shots:,} shots" if parts == 1 else f"{parts} separate sets of {shots:,} shots"
+        fix = f"Ask for at most {fewest // parts:,}, or collect" if fewest >= parts else "Collect"
+        raise InputError(
+            f"{asked} an input were asked for, but input {poorest} has only {fewest:,}. "
+            f"{fix} more shots."
+        )
