@@ -67,7 +67,8 @@ class Run:
                 "Import the shots with --experiment."
             )
         order = self.order(max_order)
-        values = exact_features(self.profile, self.setup.circuits[: len(self.examples)], order)
+        circuits = self.setup.circuits[: len(self.examples)]
+        values = exact_features(self.setup.record.twin, circuits, order)
         return label_features(values, self.profile.modes, order)
 
 

@@ -27,7 +27,16 @@ def count_option(name: str, explanation: str) -> Any:
     return typer.Option(name, parser=whole_number, metavar="N", help=explanation)
 
 
-RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A stored run.")]
+# Text and not a Path, which would fold the two slashes of a URL.
+RunPath = Annotated[str, typer.Argument(metavar="RUN", help="A stored run: a folder or a URL.")]
+ExperimentName = Annotated[
+    str, typer.Argument(metavar="EXPERIMENT", help="A .toml file, or a name such as paper.")
+]
+DeviceChoice = Annotated[
+    str | None,
+    typer.Option("--device", metavar="DEVICE", help="A profile to use in place of the file's."),
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Spend chip time without asking.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Shots = Annotated[int | None, count_option("--shots", "Use a seeded subset of N shots an input.")]
 Exact = Annotated[bool, typer.Option("--exact", help="Use the model's features, not shots.")]

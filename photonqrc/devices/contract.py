@@ -78,6 +78,11 @@ class Device(ABC):
     def check(self, circuits: Circuits) -> None:  # noqa: B027 - most chips need only the profile
         """Refuse circuits that the profile allows but the chip does not, before any is sent."""
 
+    def size_up(self, circuits: Circuits, shots: int) -> Description:
+        """Refuse a run that cannot be done, or describe the device as it will be for this one."""
+        self.check(circuits)
+        return self.describe()
+
     def rehearse(self, circuits: Circuits) -> Circuits:
         """The circuits as the chip would receive them, worked out offline, for a dry run."""
         return circuits

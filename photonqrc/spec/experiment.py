@@ -63,7 +63,10 @@ class Experiment(Frozen):
     max_order: Whole | None = Field(None, ge=1)
     #: An earlier run whose unitary, encoding and input scaling these inputs go through.
     reservoir: Path | None = None
-    encoding: Encoding = Encoding()
+    #: Left out: the kind that the data and the device call for, with its defaults.
+    encoding: Encoding | None = None
+    #: Shots of a reference circuit, as a share of all shots. Left out: 2% in long hardware runs.
+    reference_share: Number | None = Field(None, ge=0, le=0.5)
     data: Data
 
     def rooted_at(self, folder: Path) -> Self:

@@ -24,6 +24,9 @@ class Sources(Frozen):
     squeezing_levels: tuple[Squeezing, ...] | None = Field(None, min_length=1)
     #: True r over the r that a circuit asks for.
     squeezing_scale: Annotated[tuple[Annotated[Number, Field(ge=0, le=3)], ...], OneOrMany] = (1.0,)
+    #: Whether Fock, cat, coherent and thermal states can take the squeezers' place. Left out:
+    #: only on a simulator with single-mode sources of any squeezing.
+    injects_states: bool | None = None
 
 
 class Mesh(Frozen):
@@ -102,6 +105,23 @@ class DeviceProfile(Frozen):
     def n_phases(self) -> int:
         """Two phases for each Mach-Zehnder gate of a full mesh."""
         return self.n_sources * (self.n_sources - 1)
+
+    @property
+    def injects_states(self) -> bool:
+        if self.sources.injects_states is not None:
+            return self.sources.injects_states
+        return self.driver == "simulator" and not (self.paired or self.sources.squeezing_levels)
+
+    def nominal(self) -> Self:
+        """The same chip with no imperfection."""
+        perfect = {"schmidt_number": (1.0,), "squeezing_scale": (1.0,)}
+        parts = {
+            "sources": self.sources.model_copy(update=perfect),
+            "mesh": self.mesh and Mesh(),
+            "transmission": Transmission(),
+            "detectors": Detectors(kind=self.detectors.kind),
+        }
+        return self.model_copy(update=parts)
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:

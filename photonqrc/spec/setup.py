@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+import numpy as np
 from pydantic import Field, JsonValue
 
-from photonqrc.arrays import Complexes, Floats, Texts
+from photonqrc.arrays import Complexes, Floats, Ints, Texts
 from photonqrc.spec.base import Frozen
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.data import Examples
@@ -34,18 +35,23 @@ class RunRecord(Frozen):
     written: datetime = Field(default_factory=lambda: datetime.now(UTC))
     versions: dict[str, str] = Field(default_factory=package_versions)
 
+    @property
+    def twin(self) -> DeviceProfile:
+        """The best model of the chip as it was when the run began."""
+        return self.profile
+
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """An encoding fitted to a device and to training rows: all that turns inputs into circuits.
 
     drive = clip((input_matrix @ ((x − center) / scale) − low) / (high − low), 0, 1), and then
-    r = squeezing + squeezing_gain @ drive, and phases = (phases + phase_gain @ drive) mod 2π.
+    r = squeezing + squeezing_gain @ drive, and phases = (phases + phase_gain @ (drive − ½)) mod 2π.
     """
 
     #: "squeezing", "phase" or "states". Injected states use `unitary` alone.
     kind: str
-    #: (source, source): the interferometer, with no drive on its phases.
+    #: (source, source): the interferometer, with every drive in the middle of its range.
     unitary: Complexes
     #: (column,)
     center: Floats
@@ -76,3 +82,7 @@ class Setup:
     #: None where shots were imported without an experiment.
     circuits: Circuits | None = None
     encoder: Encoder | None = None
+
+    def shots_due(self, shots_an_input: int) -> Ints:
+        """The shots of each circuit in a complete run."""
+        return np.ceil(self.circuit_weight * shots_an_input).astype(np.int64)

@@ -1,0 +1,12 @@
+from .acquisition.acquiring import acquire as acquire
+from .counts.estimate import estimate as estimate
+from .counts.table import Counts as Counts
+from .devices.contract import Device as Device
+from .errors import PhotonQRCError as PhotonQRCError
+from .model.reservoir import Reservoir as Reservoir
+from .run import Run as Run
+from .run import open_run as open_run
+from .spec.circuits import Circuits as Circuits
+from .spec.experiment import Experiment as Experiment
+from .spec.profile import DeviceProfile as DeviceProfile
+from .spec.profile import load_profile as load_profile

@@ -1,0 +1,3 @@
+from photonqrc.cli.app import main
+
+main()

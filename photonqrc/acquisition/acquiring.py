@@ -1,0 +1,92 @@
+"""Running an experiment, for real or as a dry run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from photonqrc.acquisition.filling import Choices, fill_run, holds_something
+from photonqrc.acquisition.preparing import prepare
+from photonqrc.devices.contract import Device, open_device
+from photonqrc.devices.simulator import Simulator
+from photonqrc.errors import InputError
+from photonqrc.run import Run
+from photonqrc.spec.experiment import ExperimentLike, load_experiment
+from photonqrc.spec.lookup import is_path
+from photonqrc.spec.profile import DeviceLike
+from photonqrc.spec.setup import Setup
+from photonqrc.store.reader import StoredRun
+
+DRY_RUN_SUFFIX = ".dry-run.zarr"
+
+
+class AcquiredRun(Run):
+    """A run as `acquire` left it. `shots_new` is the number of shots that the call added."""
+
+    def __init__(self, path: Path, shots_new: int) -> None:
+        super().__init__(StoredRun(path))
+        self.shots_new = shots_new
+
+
+def acquire(
+    experiment: ExperimentLike,
+    out: str | Path | None = None,
+    *,
+    device: DeviceLike | None = None,
+    shots: int | None = None,
+    dry_run: bool = False,
+    yes: bool = False,
+    detach: bool = False,
+    resubmit_unknown: bool = False,
+    found: Mapping[str, str] | None = None,
+    progress: bool = True,
+) -> AcquiredRun:
+    """Collect the shots of `experiment` that the run at `out` still lacks.
+
+    `experiment` is a file, a name in `runs/`, or its settings; `device` and `shots` replace its
+    own. `out` defaults to the file's name with `.zarr`. On hardware it asks before it spends,
+    unless `yes`; with `detach` it returns once the jobs are sent, and a later call collects them.
+    A `dry_run` compiles the circuits offline and simulates them on the device's twin.
+
+    Where it cannot be known whether an interrupted submission made a job, `found` gives that job's
+    id by its name, or `resubmit_unknown` sends it again.
+    """
+    settings = load_experiment(experiment)
+    changes: dict[str, Any] = {} if shots is None else {"shots": shots}
+    if isinstance(device, str | Path):
+        changes["device"] = str(device)
+    settings = settings.changed(**changes)
+
+    path = _place(experiment, out, dry_run)
+    earlier = StoredRun(path).setup if holds_something(path) else None
+    setup = prepare(settings, device, earlier)
+    driver = open_device(setup.record.profile)
+    if dry_run:
+        setup, driver = _rehearsal(setup, driver, earlier)
+    choices = Choices(yes, detach, resubmit_unknown, found or {}, progress)
+    return AcquiredRun(path, fill_run(path, setup, driver, choices))
+
+
+def _place(experiment: ExperimentLike, out: str | Path | None, dry_run: bool) -> Path:
+    """Where the run goes. A dry run goes beside the place of a real one, never into it."""
+    if out is not None:
+        if "://" in str(out):
+            raise InputError(f"Runs are written to local folders, and {out} is a URL.")
+        path = Path(out).expanduser()
+        is_real = dry_run and holds_something(path) and not StoredRun(path).setup.record.dry_run
+        return path.with_suffix(DRY_RUN_SUFFIX) if is_real else path
+    if not isinstance(experiment, str | Path):
+        raise InputError("An experiment that is not a file needs out, the place for its run.")
+    file = (
+        Path(experiment).expanduser() if is_path(experiment) else Path("runs", f"{experiment}.toml")
+    )
+    return file.with_suffix(DRY_RUN_SUFFIX if dry_run else ".zarr")
+
+
+def _rehearsal(setup: Setup, chip: Device, earlier: Setup | None) -> tuple[Setup, Device]:
+    """The circuits as the chip would receive them, and a simulator to take the chip's place."""
+    assert setup.circuits is not None
+    record = setup.record.changed(simulated=True, dry_run=True)
+    # A dry run that is topped up stays on the twin that it began with.
+    twin = (record if earlier is None else earlier.record).twin
+    return replace(setup, record=record, circuits=chip.rehearse(setup.circuits)), Simulator(twin)

@@ -1,0 +1,146 @@
+"""Making a run at a path, or continuing the one that is there, until it has its shots."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from photonqrc.acquisition.identity import require_same_run
+from photonqrc.acquisition.jobs import Jobs, patiently
+from photonqrc.acquisition.journal import now, pending_jobs
+from photonqrc.acquisition.loop import Loop
+from photonqrc.acquisition.schedule import missing_blocks
+from photonqrc.acquisition.spending import Consent
+from photonqrc.arrays import Ints
+from photonqrc.devices.contract import Description, Device, JobUnknown
+from photonqrc.errors import InputError
+from photonqrc.progress import progress_bar
+from photonqrc.spec.data import Targets
+from photonqrc.spec.setup import RunRecord, Setup, package_versions
+from photonqrc.store.writer import RunWriter, create_run
+
+# A device that does not answer at all is reported within seconds.
+FIRST_CONTACT_ATTEMPTS = 6
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has decided about spending, waiting and doubtful jobs."""
+
+    yes: bool = False
+    detach: bool = False
+    resubmit_unknown: bool = False
+    #: The id of a job that the user found, by the key that it was sent under.
+    found: Mapping[str, str] = field(default_factory=dict)
+    progress: bool = True
+
+
+def holds_something(path: Path) -> bool:
+    return path.exists() and not (path.is_dir() and not any(path.iterdir()))
+
+
+def fill_run(path: Path, wanted: Setup, device: Device, choices: Choices) -> int:
+    """Collect what the run at `path` lacks of `wanted`, and return the number of new shots."""
+    contact = None
+    if not holds_something(path):
+        description, consent = contact = _contact(device, wanted, choices)
+        nothing = np.zeros(len(wanted.circuit_role), np.int64)
+        consent.obtain(missing_blocks(wanted, wanted.record.shots_asked, nothing, description))
+        create_run(path, replace(wanted, record=_described(wanted.record, description)))
+
+    with RunWriter(path) as writer:
+        require_same_run(path, writer.setup, wanted)
+        record, before = _continued(writer.setup.record, wanted.record), _shots_held(writer)
+        lacking = (before < writer.setup.shots_due(record.shots_asked[-1])).any()
+        if not lacking and not pending_jobs(writer.journal(), writer.blocks.batch):
+            _revise(writer, record, wanted.examples.targets)
+            return 0
+
+        description, consent = contact or _contact(device, wanted, choices)
+        if description.simulated != writer.setup.record.simulated:
+            stored, new = ("measured", "simulated")[:: 1 if description.simulated else -1]
+            raise InputError(
+                f"{path} holds {stored} shots, and the device now gives {new} ones. The two never "
+                "mix: choose another place with --out."
+            )
+        jobs = Jobs(device, description, writer)
+        _trace_unconfirmed(jobs, choices)
+        under_way = _shots_under_way(jobs, len(before))
+        missing = missing_blocks(writer.setup, record.shots_asked, before + under_way, description)
+        consent.obtain(missing)
+        _revise(writer, _described(record, description), wanted.examples.targets)
+
+        total = float(missing.shots.sum(dtype=float) + under_way.sum())
+        with progress_bar("Shots", total, choices.progress) as advance:
+            loop = Loop(jobs, missing, consent.obtain, advance)
+            loop.run(detach=choices.detach and not description.repeatable)
+        return int((_shots_held(writer) - before)[writer.setup.circuit_role != "reference"].sum())
+
+
+def _contact(device: Device, setup: Setup, choices: Choices) -> tuple[Description, Consent]:
+    circuits = setup.circuits
+    assert circuits is not None
+    shots = setup.record.shots_asked[-1]
+    description = patiently(lambda: device.size_up(circuits, shots), FIRST_CONTACT_ATTEMPTS)
+    return description, Consent(device.profile, description, choices.yes)
+
+
+def _described(record: RunRecord, description: Description) -> RunRecord:
+    provenance = record.provenance | (
+        {"device": description.details} if description.details else {}
+    )
+    return record.changed(simulated=description.simulated, provenance=provenance)
+
+
+def _continued(stored: RunRecord, wanted: RunRecord) -> RunRecord:
+    """The stored record, with today's experiment and address, but the model that it began with."""
+    reach = {"remote": wanted.profile.remote, "options": wanted.profile.options}
+    more = tuple(shots for shots in wanted.shots_asked if shots > stored.shots_asked[-1])
+    return stored.changed(
+        profile=stored.profile.model_copy(update=reach),
+        experiment=wanted.experiment,
+        shots_asked=stored.shots_asked + more,
+    )
+
+
+def _revise(writer: RunWriter, record: RunRecord, targets: Targets | None) -> None:
+    stored = writer.setup.examples.targets
+    same_targets = stored is targets or (
+        stored is not None
+        and targets is not None
+        and stored.names == targets.names
+        and np.array_equal(stored.values, targets.values)
+    )
+    if record != writer.setup.record or not same_targets:
+        writer.revise(record.changed(written=now(), versions=package_versions()), targets)
+
+
+def _shots_held(writer: RunWriter) -> Ints:
+    held = np.zeros(len(writer.setup.circuit_role), np.int64)
+    np.add.at(held, writer.blocks.circuit, writer.blocks.shots)
+    return held
+
+
+def _shots_under_way(jobs: Jobs, circuits: int) -> Ints:
+    shots = np.zeros(circuits, np.int64)
+    for job in jobs.pending:
+        np.add.at(shots, job.request.circuit, job.request.shots)
+    return shots
+
+
+def _trace_unconfirmed(jobs: Jobs, choices: Choices) -> None:
+    """Settle each job that was about to be sent when an earlier command stopped."""
+    unconfirmed = {job.key: job for job in jobs.pending if job.id is None}
+    if stray := choices.found.keys() - {job.key for job in jobs.pending}:
+        raise InputError(f"--found names {min(stray)}, which is no pending job of this run.")
+    for key, job in unconfirmed.items():
+        if key in choices.found:
+            jobs.identify(job, choices.found[key])
+            continue
+        try:
+            jobs.trace(job)
+        except JobUnknown:
+            if not choices.resubmit_unknown:
+                raise
+            jobs.close(job, "its fate is unknown, and the user chose to send it again")

@@ -1,0 +1,168 @@
+"""The life of one job between a device and a stored run: sent once, and stored once."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from typing import TypeVar
+
+import numpy as np
+from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_attempt
+from tenacity.wait import wait_exponential
+
+from photonqrc.acquisition.journal import Event, Job, now, pending_jobs
+from photonqrc.arrays import Ints
+from photonqrc.counts.table import Counts, shots_by_circuit
+from photonqrc.devices.contract import (
+    Description,
+    Device,
+    JobFailed,
+    JobUnknown,
+    NoAnswer,
+    PassingFault,
+)
+from photonqrc.errors import DeviceError
+from photonqrc.seeds import derive_seed
+from photonqrc.spec.circuits import Batch
+from photonqrc.store.blocks import JobStamp
+from photonqrc.store.writer import RunWriter
+
+Result = TypeVar("Result")
+
+# Waits double from a quarter of a second up to 15: a minute in all.
+ATTEMPTS = 10
+
+
+def patiently(call: Callable[[], Result], attempts: int = ATTEMPTS) -> Result:
+    """Retry through passing faults. Giving up is no passing fault, so retries never nest."""
+    retrying = Retrying(
+        retry=retry_if_exception_type(PassingFault),
+        stop=stop_after_attempt(attempts),
+        wait=wait_exponential(multiplier=0.25, max=15),
+    )
+    try:
+        return retrying(call)
+    except RetryError as error:
+        raise DeviceError(
+            f"{error.last_attempt.exception()}\nGave up after {attempts} tries. Nothing is lost: "
+            "run the same command again to carry on."
+        ) from None
+
+
+class Jobs:
+    """The unfinished jobs of a run."""
+
+    def __init__(self, device: Device, description: Description, writer: RunWriter) -> None:
+        self.device = device
+        self.description = description
+        self.writer = writer
+        self.pending = pending_jobs(writer.journal(), writer.blocks.batch)
+        # Two runs of one seed on other inputs must not share their shot noise.
+        inputs = hashlib.sha256(writer.setup.examples.inputs.tobytes()).hexdigest()
+        self._shot_seed = derive_seed(writer.setup.record.seed, "shots", inputs)
+
+    def send(self, job: Job) -> None:
+        circuits, request = self.writer.setup.circuits, job.request
+        assert circuits is not None
+        chosen = circuits[request.circuit]
+        batch = Batch(chosen, request.shots, request.circuit, request.first_shot, self._shot_seed)
+
+        def attempt() -> str:
+            job.sent = now()
+            self._log(job.intent())
+            try:
+                return self.device.submit(job.key, batch)
+            except PassingFault as fault:
+                # Even an error from a gateway can come after the job was accepted.
+                found = self._look_for(job, now() if isinstance(fault, NoAnswer) else None)
+                if found is None:
+                    raise
+                return found
+
+        self.pending.append(job)
+        self.identify(job, patiently(attempt))
+
+    def identify(self, job: Job, job_id: str) -> None:
+        job.id = job_id
+        self._log(job.event("submitted", job_id=job_id))
+
+    def trace(self, job: Job) -> None:
+        """Settle whether a job whose id was never recorded exists. Raises `JobUnknown`."""
+        if (found := self._look_for(job, job.sent)) is None:
+            self.close(job, "the device never received it")
+        else:
+            self.identify(job, found)
+
+    def collect(self, job: Job) -> Ints | None:
+        """Store a finished job and give each block's shots; None if it is still running.
+
+        A job that failed or came back empty is closed, and raises `JobFailed`.
+        """
+        job_id = job.id
+        assert job_id is not None
+        try:
+            counts = patiently(lambda: self.device.collect(job_id))
+            if counts is None:
+                return None
+            if len(counts.multiplicity) == 0:
+                raise JobFailed(f"Job {job_id} came back with no shots.")
+        except JobFailed as failure:
+            self.close(job, str(failure))
+            raise
+        self._check(job, counts)
+        in_run = replace(
+            counts,
+            block_circuit=job.request.circuit[counts.block_circuit],
+            n_circuits=len(self.writer.setup.circuit_role),
+        )
+        stamp = JobStamp(job.key, job_id, job.sent, now())
+        self.writer.append(in_run, [stamp] * len(counts.block_circuit))
+        self.pending.remove(job)
+        return shots_by_circuit(replace(counts, n_circuits=len(job.request)))
+
+    def close(self, job: Job, reason: str) -> None:
+        self._log(job.event("closed", reason=reason))
+        self.pending.remove(job)
+
+    def _look_for(self, job: Job, unanswered_since: datetime | None) -> str | None:
+        """The job's id. Its absence counts only once a request under way has had time to land."""
+        while (found := self._find(job)) is None:
+            if unanswered_since is None:
+                break
+            settle = self.description.settle_seconds
+            left = min(settle, settle - (now() - unanswered_since).total_seconds())
+            time.sleep(min(max(left, 0), 1))
+            if left <= 1:
+                unanswered_since = None
+        return found
+
+    def _find(self, job: Job) -> str | None:
+        try:
+            return patiently(lambda: self.device.find(job.key))
+        except JobUnknown as doubt:
+            raise JobUnknown(
+                f"{doubt}\nIt cannot be known whether the job named {job.key} exists, so nothing "
+                f"more was sent. If you find it on the device, run again with --found "
+                f"{job.key}=ITS_ID. To send it again, and perhaps pay twice, run again with "
+                "--resubmit-unknown."
+            ) from None
+
+    def _check(self, job: Job, counts: Counts) -> None:
+        modes = self.device.profile.modes
+        if counts.modes != modes:
+            problem = f"counts of {counts.modes} modes, and the device's profile has {modes}"
+        elif not np.isin(counts.block_circuit, range(len(job.request))).all():
+            problem = f"blocks for circuits other than the {len(job.request)} that it was sent"
+        elif counts.pattern.min() < 0 or counts.multiplicity.min() < 1:
+            problem = "negative counts"
+        else:
+            return
+        raise DeviceError(
+            f"Job {job.id} returned {problem}. It is not stored and stays pending. To give it up, "
+            f"use: photonqrc cancel {self.writer.path} --abandon"
+        )
+
+    def _log(self, event: Event) -> None:
+        if not self.description.repeatable:
+            self.writer.log(event)

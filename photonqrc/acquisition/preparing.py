@@ -1,0 +1,152 @@
+"""From an experiment to the set-up of its run: data, encoder and circuits."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from photonqrc.counts.features import resolve_order
+from photonqrc.data.examples import load_examples
+from photonqrc.errors import InputError
+from photonqrc.model.abilities import check_circuits
+from photonqrc.model.encoding import (
+    circuits_at,
+    default_encoding,
+    encode,
+    fit_encoder,
+    outside_range,
+)
+from photonqrc.model.sensitivity import check_sensitivity
+from photonqrc.seeds import new_seed
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.data import Examples
+from photonqrc.spec.experiment import Encoding, Experiment, ExperimentLike, load_experiment
+from photonqrc.spec.profile import DeviceLike, DeviceProfile, load_profile
+from photonqrc.spec.setup import Encoder, RunRecord, Setup
+from photonqrc.store.reader import StoredRun
+
+#: A hardware run of this many shots takes long enough for the chip to drift.
+LONG_RUN_SHOTS = 20_000_000
+REFERENCE_SHARE = 0.02
+
+
+def prepare(
+    experiment: ExperimentLike, device: DeviceLike | None = None, earlier: Setup | None = None
+) -> Setup:
+    """Load the data, fit the encoding and make the circuits. Nothing is sent or stored.
+
+    `earlier` is the run that this one would continue. It lends its seed and its split.
+    """
+    experiment = load_experiment(experiment)
+    profile = load_profile(experiment.device if device is None else device)
+    lender = None if experiment.reservoir is None else _lender(experiment, profile)
+    seed = experiment.seed
+    if seed is None:
+        seed = new_seed() if earlier is None else earlier.record.seed
+    encoding = _encoding(experiment, profile, lender)
+    examples = load_examples(
+        experiment.data,
+        seed,
+        columns=None if lender is None else lender.examples.columns,
+        states=encoding.kind == "states",
+    )
+    if earlier is not None and _same_rows_held_out(experiment, examples, earlier):
+        # A stratified split follows the target, and another target must not move it.
+        examples = replace(examples, is_train=earlier.examples.is_train)
+
+    if lender is not None and lender.encoder is not None:
+        encoder = lender.encoder
+    else:
+        encoder = _fit(experiment, profile, encoding, examples, seed)
+    circuits = encode(encoder, examples.inputs)
+    check_circuits(profile, circuits)
+    check_sensitivity(profile, encoder, resolve_order(profile.modes, experiment.max_order))
+
+    record = RunRecord(
+        profile=profile,
+        experiment=experiment.model_copy(update={"encoding": encoding}),
+        seed=seed,
+        shots_asked=(experiment.shots,),
+        simulated=profile.driver == "simulator",
+    )
+    roles, weights = np.full(len(examples), "data"), np.ones(len(examples))
+    if share := _reference_share(experiment, record, len(examples)):
+        roles = np.append(roles, "reference")
+        weights = np.append(weights, len(examples) * share / (1 - share))
+        circuits = _with_reference(circuits, encoder)
+    return Setup(record, examples, roles, weights, circuits, encoder)
+
+
+def _lender(experiment: Experiment, profile: DeviceProfile) -> Setup:
+    """The earlier run whose reservoir these inputs go through."""
+    lender = StoredRun(str(experiment.reservoir)).setup
+    if lender.encoder is None:
+        raise InputError(f"reservoir = {experiment.reservoir} was not made from an experiment.")
+    if experiment.encoding is not None or experiment.unitary != "haar":
+        raise InputError(
+            f"reservoir = {experiment.reservoir} fixes the unitary and the encoding. "
+            "Remove unitary and [encoding] from the experiment."
+        )
+    theirs = lender.record.profile
+    if (theirs.modes, theirs.paired) != (profile.modes, profile.paired):
+        raise InputError(
+            f'reservoir = {experiment.reservoir} ran on "{theirs.name}", with {theirs.modes} modes '
+            f'and {theirs.sources.kind} sources, and "{profile.name}" is another kind of chip.'
+        )
+    return lender
+
+
+def _encoding(experiment: Experiment, profile: DeviceProfile, lender: Setup | None) -> Encoding:
+    source = experiment if lender is None else lender.record.experiment
+    if source is not None and source.encoding is not None:
+        return source.encoding
+    return default_encoding(profile)
+
+
+def _same_rows_held_out(experiment: Experiment, examples: Examples, earlier: Setup) -> bool:
+    same_inputs = np.array_equal(examples.inputs, earlier.examples.inputs)
+    before = earlier.record.experiment
+    if not same_inputs or before is None:
+        return False
+    return (experiment.data.train, experiment.data.test) == (before.data.train, before.data.test)
+
+
+def _fit(
+    experiment: Experiment,
+    profile: DeviceProfile,
+    encoding: Encoding,
+    examples: Examples,
+    seed: int,
+) -> Encoder:
+    rows = examples.inputs[examples.is_train]
+    encoder = fit_encoder(
+        profile,
+        encoding,
+        rows,
+        unitary=experiment.unitary,
+        seed=seed,
+        task_range=examples.input_range,
+    )
+    if outside := int(outside_range(encoder, rows).sum()):
+        raise InputError(
+            f"{outside} training rows lie beyond encoding.range = {list(encoding.range or ())}: "
+            f"their values go from {rows.min():g} to {rows.max():g}. Widen the range, or leave it "
+            "out to have it learnt."
+        )
+    return encoder
+
+
+def _reference_share(experiment: Experiment, record: RunRecord, inputs: int) -> float:
+    if experiment.reference_share is not None:
+        return experiment.reference_share
+    is_long = not record.simulated and inputs * experiment.shots >= LONG_RUN_SHOTS
+    return REFERENCE_SHARE if is_long else 0.0
+
+
+def _with_reference(circuits: Circuits, encoder: Encoder) -> Circuits:
+    """Add the circuit with every drive in the middle of its range, or the first injected state."""
+    reference = circuits[:1]
+    if encoder.kind != "states":
+        reference = circuits_at(encoder, np.full((1, len(encoder.low)), 0.5))
+    added = reference.settings()
+    joined = {name: np.concatenate([a, added[name]]) for name, a in circuits.settings().items()}
+    return Circuits(unitary=circuits.unitary, **joined)

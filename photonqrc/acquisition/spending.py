@@ -1,0 +1,41 @@
+"""Asking before chip time is spent."""
+
+import sys
+from datetime import timedelta
+
+from photonqrc.acquisition.schedule import Request
+from photonqrc.devices.contract import Description
+from photonqrc.errors import InputError
+from photonqrc.spec.profile import DeviceProfile
+
+
+class Consent:
+    """One answer covers a command: its jobs, and those that replace failed or short ones."""
+
+    def __init__(self, profile: DeviceProfile, description: Description, yes: bool) -> None:
+        self._profile = profile
+        self._description = description
+        self._yes = yes
+        self._given = description.repeatable
+
+    def obtain(self, blocks: Request) -> None:
+        if self._given or not len(blocks):
+            return
+        jobs = -(-len(blocks) // self._description.circuits_a_job)
+        shots = int(blocks.shots.sum())
+        chip_time = timedelta(seconds=round(shots / self._profile.shot_rate))
+        bill = (
+            f'This sends {jobs:,} jobs and {shots:,} shots to device "{self._profile.name}": '
+            f"{chip_time} of chip time, queues aside."
+        )
+        if not self._yes and not (sys.stdin and sys.stdin.isatty()):
+            raise InputError(
+                f"{bill}\nThere is no terminal to ask on, so nothing was sent. "
+                "Add --yes (in Python, yes=True) to go ahead, or try it with --dry-run."
+            )
+        print(bill, file=sys.stderr)
+        if not self._yes:
+            print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise InputError("Nothing was sent.")
+        self._given = True

@@ -1,0 +1,76 @@
+"""`photonqrc run` and `photonqrc cancel`."""
+
+from typing import Annotated
+
+import typer
+
+from photonqrc.cli.common import (
+    DeviceChoice,
+    ExperimentName,
+    Json,
+    RunPath,
+    Yes,
+    count_option,
+    show,
+)
+from photonqrc.cli.info import summary_rows
+
+
+def run(
+    experiment: ExperimentName,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="Where the run goes. Default: the file's name, in .zarr."),
+    ] = None,
+    device: DeviceChoice = None,
+    shots: Annotated[int | None, count_option("--shots", "Shots an input, in all.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Compile offline and simulate; spend nothing.")
+    ] = False,
+    yes: Yes = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Send the jobs and exit. A later run collects them.")
+    ] = False,
+    resubmit_unknown: Annotated[
+        bool, typer.Option("--resubmit-unknown", help="Send again a job whose fate is unknown.")
+    ] = False,
+    found: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=ID", help="Give the id of a job whose fate is unknown."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Acquire an experiment's shots. Run again, it collects only what is missing."""
+    from photonqrc.acquisition.acquiring import acquire
+    from photonqrc.acquisition.status import run_info
+
+    ids = dict(pair.partition("=")[::2] for pair in found or ())
+    if not all(ids.values()):
+        raise typer.BadParameter("give it as NAME=ID.", param_hint="--found")
+    acquired = acquire(
+        experiment,
+        out,
+        device=device,
+        shots=shots,
+        dry_run=dry_run,
+        yes=yes,
+        detach=detach,
+        resubmit_unknown=resubmit_unknown,
+        found=ids,
+    )
+    facts = run_info(acquired, verify=False) | {"shots_new": acquired.shots_new}
+    show(facts, [*summary_rows(facts), ("new shots", acquired.shots_new)], as_json)
+
+
+def cancel(
+    run: RunPath,
+    abandon: Annotated[
+        bool, typer.Option("--abandon", help="Give up jobs that cannot be stopped or collected.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Cancel a run's pending jobs, and store the shots of any that have finished."""
+    from photonqrc.acquisition.cancelling import cancel_jobs
+
+    ends = cancel_jobs(run, abandon=abandon)._asdict()
+    show(ends, [(end.replace("_", " "), jobs) for end, jobs in ends.items()], as_json)

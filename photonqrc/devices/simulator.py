@@ -1,0 +1,57 @@
+"""The model of a chip, behind the device contract."""
+
+from dataclasses import replace
+
+import numba
+
+from photonqrc.counts.table import Counts
+from photonqrc.devices.contract import Description, Device, JobFailed
+from photonqrc.model.abilities import check_circuits
+from photonqrc.model.sampling import check_cost, largest_block, sample_counts, sampling_cost
+from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.spec.experiment import MAX_SHOTS
+from photonqrc.spec.profile import DeviceProfile
+
+# A job is what an interruption can cost and what is held in memory at once.
+SECONDS_A_JOB = 1.0
+COUNTS_A_JOB = 20_000_000
+
+
+class Simulator(Device):
+    """A job waits in memory and is sampled when it is collected."""
+
+    def __init__(self, profile: DeviceProfile) -> None:
+        super().__init__(profile)
+        self._waiting: dict[str, Batch] = {}
+
+    def submit(self, key: str, batch: Batch) -> str:
+        self.check(batch.circuits)
+        self._waiting[key] = batch
+        return key
+
+    def find(self, key: str) -> str | None:
+        return key if key in self._waiting else None
+
+    def collect(self, job_id: str) -> Counts | None:
+        if job_id not in self._waiting:
+            raise JobFailed(f"The simulator holds no job {job_id}.")
+        return sample_counts(self.profile, self._waiting.pop(job_id))
+
+    def cancel(self, job_id: str) -> None:
+        self._waiting.pop(job_id, None)
+
+    def check(self, circuits: Circuits) -> None:
+        check_circuits(self.profile, circuits)
+
+    def describe(self) -> Description:
+        return Description(simulated=True, repeatable=True, max_shots=MAX_SHOTS, jobs_in_flight=1)
+
+    def size_up(self, circuits: Circuits, shots: int) -> Description:
+        self.check(circuits)
+        check_cost(self.profile, circuits, shots)
+        block = largest_block(self.profile, circuits)
+        seconds, rows = sampling_cost(self.profile, circuits, min(shots, block))
+        threads = numba.get_num_threads()
+        in_time = threads * max(1, int(SECONDS_A_JOB / seconds))
+        in_memory = max(1, int(COUNTS_A_JOB / (rows * (self.profile.modes + 4))))
+        return replace(self.describe(), max_shots=block, circuits_a_job=min(in_time, in_memory))

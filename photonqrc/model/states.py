@@ -1,0 +1,40 @@
+"""The encoding whose inputs are quantum states: columns of (kind, mean photons) for each mode."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from photonqrc.arrays import Bools, Floats
+from photonqrc.errors import InputError
+from photonqrc.spec.circuits import STATE_KINDS, Circuits
+
+MAX_PHOTONS = 20
+
+
+def injected_circuits(dark: Circuits, inputs: Floats) -> Circuits:
+    """`dark`, whose squeezers are off, with states in its first modes and vacuum in the rest."""
+    modes = dark.squeezing.shape[1]
+    if inputs.shape[1] % 2 or inputs.shape[1] > 2 * modes:
+        raise InputError(
+            f"Injected states need the columns state0, photons0, state1, photons1, … for at most "
+            f"{modes} modes, but the inputs have {inputs.shape[1]} columns."
+        )
+    kinds, photons = inputs[:, 0::2], inputs[:, 1::2]
+
+    def refuse(wrong: Bools, cause: str) -> None:
+        if wrong.any():
+            row, mode = np.argwhere(wrong)[0]
+            raise InputError(
+                f"Input {row} has state{mode} = {kinds[row, mode]:g} and photons{mode} = "
+                f"{photons[row, mode]:g}, but {cause}."
+            )
+
+    codes = ", ".join(f"{code} ({kind})" for code, kind in enumerate(STATE_KINDS))
+    refuse(~np.isin(kinds, range(len(STATE_KINDS))), f"a state is one of {codes}")
+    refuse((photons < 0) | (photons > MAX_PHOTONS), f"photons go from 0 to {MAX_PHOTONS}")
+    refuse((kinds == STATE_KINDS.index("vacuum")) & (photons != 0), "vacuum has no photons")
+    refuse((kinds == STATE_KINDS.index("fock")) & (photons % 1 != 0), "a Fock number is whole")
+    rest = ((0, 0), (0, modes - kinds.shape[1]))
+    return replace(
+        dark, state_kind=np.pad(kinds.astype(np.int64), rest), state_photons=np.pad(photons, rest)
+    )
