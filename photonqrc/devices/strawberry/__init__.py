@@ -1,0 +1,1 @@
+"""Chips reached through Strawberry Fields, which nothing else imports."""

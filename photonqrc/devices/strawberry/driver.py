@@ -1,0 +1,184 @@
+"""The `strawberryfields` driver: a chip of the X8 family, through `sf.RemoteEngine`."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xcc
+
+from photonqrc.arrays import Floats
+from photonqrc.counts.table import MAX_COUNT, Counts
+from photonqrc.devices import xseries
+from photonqrc.devices.contract import Description, Device, JobFailed, JobUnknown, PassingFault
+from photonqrc.devices.strawberry import programs
+from photonqrc.devices.strawberry.address import find_address
+from photonqrc.devices.strawberry.connection import Answer, Connection, NotFound
+from photonqrc.devices.strawberry.library import import_strawberryfields
+from photonqrc.devices.strawberry.listing import find_job
+from photonqrc.errors import DeviceError, InputError
+from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.spec.profile import DeviceProfile, Remote
+
+
+class StrawberryFieldsDevice(Device):
+    """One job is one circuit, compiled with Xstrict against the specification that is served."""
+
+    def __init__(self, profile: DeviceProfile) -> None:
+        super().__init__(profile)
+        xseries.require_family(profile)
+        self.remote = profile.remote or Remote()
+        # The default target is X8's, which a chip of another size cannot be.
+        named = self.remote.target not in (Remote().target, "X8")
+        self.target = self.remote.target if named else xseries.default_target(profile)
+        self._last_job: str | None = None
+        #: For each submission that went unanswered, the job accepted last before it.
+        self._job_before: dict[str, str | None] = {}
+
+    def describe(self) -> Description:
+        device = xcc.Device(self.target, self._connection)
+        try:
+            served = self._ask_device(
+                lambda: {
+                    "specification": dict(device.specification),
+                    "certificate": device.certificate,
+                }
+            )
+        finally:
+            device.clear()
+        claims = served["certificate"] if isinstance(served["certificate"], dict) else {}
+        limit = claims.get("max_shots")
+        return Description(
+            simulated=claims.get("simulated") is True,
+            max_shots=min(self.remote.max_shots, limit)
+            if isinstance(limit, int) and limit > 0
+            else self.remote.max_shots,
+            jobs_in_flight=self.remote.jobs_in_flight,
+            settle_seconds=self.remote.settle_seconds,
+            details={"address": str(self._connection.address), **self._connection.scrubbed(served)},
+        )
+
+    def check(self, circuits: Circuits) -> None:
+        self._parameters(circuits, self._served_values)
+
+    def rehearse(self, circuits: Circuits) -> Circuits:
+        parameters = self._parameters(circuits, xseries.allowed_values(self.profile).items())
+        device = import_strawberryfields().Device(xseries.specification(self.profile, self.target))
+        layout = xseries.layout(self.profile)
+        settings = []
+        with programs.strict_options() as options:
+            for circuit in range(len(circuits)):
+                program = programs.build_program(self.profile, parameters, circuit, "rehearsal")
+                compiled = program.compile(device=device, **options)
+                settings.append(xseries.read_setting(layout, programs.gates_of(compiled)))
+        return xseries.circuits_of(self.profile, settings)
+
+    def submit(self, key: str, batch: Batch) -> str:
+        if len(batch) != 1:
+            raise DeviceError(f"A Strawberry Fields job holds one circuit, not {len(batch)}.")
+        parameters = self._parameters(batch.circuits, self._served_values)
+        program = programs.build_program(self.profile, parameters, 0, key)
+
+        def send() -> str:
+            with programs.strict_options() as options:
+                job = self._engine.run_async(
+                    program, compile_options=options, shots=int(batch.shots[0])
+                )
+            job.clear()
+            return str(job.id)
+
+        self._job_before.setdefault(key, self._last_job)
+        self._last_job = self._connection.attempt("submit a job", send)
+        del self._job_before[key]
+        return self._last_job
+
+    def find(self, key: str) -> str | None:
+        return find_job(self._connection, key, self._job_before.get(key))
+
+    def collect(self, job_id: str) -> Counts | None:
+        status, reason = self._ask_job(job_id, "ask about", _status)
+        if status in ("failed", "cancelled"):
+            ending = f": {self._connection.quoted(reason)}" if reason else "."
+            raise JobFailed(f'Job {job_id} ended as "{status}"{ending}')
+        if status != "complete":
+            return None
+        job = xcc.Job(job_id, self._connection)
+        try:
+            shots = self._connection.attempt(
+                f"fetch the result of job {job_id}",
+                lambda: job.get_result(integer_overflow_protection=False)["output"][0],
+            )
+        except NotFound as error:
+            raise PassingFault(str(error)) from None
+        return _counts(job_id, np.asarray(shots), self.profile.modes)
+
+    def cancel(self, job_id: str) -> None:
+        self._ask_job(job_id, "cancel", xcc.Job.cancel)
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return Connection(find_address(self.remote))
+
+    @cached_property
+    def _engine(self) -> Any:
+        engine = import_strawberryfields().RemoteEngine(self.target, connection=self._connection)
+        # Its own logger prints a line for each job.
+        engine.log = logging.getLogger(__name__)
+        return engine
+
+    @cached_property
+    def _served_values(self) -> list[tuple[str, xseries.Allowed]]:
+        engine = self._engine
+        device = self._ask_device(lambda: engine.device)
+        try:
+            return programs.served_values(self.profile, device)
+        except Exception as error:  # Blackbird's parser raises many kinds
+            cause = self._connection.quoted(error)
+        raise DeviceError(
+            f"{self.target} at {self._connection.address} is not the chip that device "
+            f'"{self.profile.name}" describes. {cause} Check modes and [remote] in the profile.'
+        )
+
+    def _parameters(
+        self, circuits: Circuits, limits: Iterable[tuple[str, xseries.Allowed]]
+    ) -> Mapping[str, Floats]:
+        parameters = xseries.parameters_of(self.profile, circuits)
+        for name, allowed in limits:
+            xseries.require_allowed(f"On {self.target}, {name}", parameters[name], allowed)
+        return parameters
+
+    def _ask_device(self, question: Callable[[], Answer]) -> Answer:
+        try:
+            return self._connection.attempt(f"read the specification of {self.target}", question)
+        except NotFound as error:
+            raise DeviceError(f"{error} Check [remote] target in the profile.") from None
+
+    def _ask_job(self, job_id: str, verb: str, question: Callable[[xcc.Job], Answer]) -> Answer:
+        job = xcc.Job(job_id, self._connection)
+        try:
+            return self._connection.attempt(f"{verb} job {job_id}", lambda: question(job))
+        except NotFound as error:
+            # Not JobFailed: the job may be safe on another server, and would be paid for twice.
+            raise JobUnknown(f"{error} Is this the server that it was sent to?") from None
+        finally:
+            # xcc holds every job that it has read in a table of its own until then.
+            job.clear()
+
+
+def _status(job: xcc.Job) -> tuple[str, Any]:
+    return job.status, job.metadata if job.status == "failed" else None
+
+
+def _counts(job_id: str, shots: Any, modes: int) -> Counts:
+    if shots.size == 0:
+        return Counts.from_shots(np.zeros((0, modes), np.int16))
+    if shots.shape[1:] != (modes,):
+        problem = f"has the shape {shots.shape}, not (shots, {modes})"
+    elif shots.dtype.kind not in "iuf" or not 0 <= shots.min() <= shots.max() <= MAX_COUNT:
+        problem = f"has values that are not counts from 0 to {MAX_COUNT:,}"
+    elif shots.dtype.kind == "f" and (shots % 1).any():
+        problem = "has values that are not whole"
+    else:
+        return Counts.from_shots(shots)
+    raise PassingFault(f"The result of job {job_id} {problem}, so it was not taken.")
