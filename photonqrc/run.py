@@ -9,6 +9,7 @@ from photonqrc.arrays import Ints
 from photonqrc.counts.estimate import estimate
 from photonqrc.counts.features import resolve_order
 from photonqrc.counts.labelled import label_features
+from photonqrc.counts.shots import labelled_histogram, labelled_shots
 from photonqrc.counts.table import BlockSource, shots_by_circuit
 from photonqrc.errors import InputError
 from photonqrc.model.exact import exact_features
@@ -25,7 +26,7 @@ class Run:
         self.setup = stored.setup
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Path | str:
         return self.stored.path
 
     @property
@@ -58,6 +59,21 @@ class Run:
     ) -> xr.Dataset:
         """Features over (input, feature), from all shots or a seeded subset of `shots` an input."""
         return estimate(self.counts, self.order(max_order), shots=shots, seed=seed)
+
+    def shots(self, input: int) -> xr.DataArray:
+        """One input's shots over (shot, mode): in time order, where that was kept."""
+        return labelled_shots(self.counts, input)
+
+    def histogram(self, input: int) -> xr.Dataset:
+        """One input's distinct patterns, and the number of shots of each."""
+        return labelled_histogram(self.counts, input)
+
+    def __repr__(self) -> str:
+        origin = "simulated " if self.setup.record.simulated else ""
+        return (
+            f"<Run {self.path}: {len(self.examples):,} inputs, "
+            f"{sum(self.shots_stored.tolist()):,} {origin}shots of {self.profile.modes} modes>"
+        )
 
     def exact(self, max_order: int | None = None) -> xr.DataArray:
         """The model's features for the stored circuits, over (input, feature)."""

@@ -1,0 +1,50 @@
+"""Runs the examples of the README and of each page in docs/, a page in one empty folder."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.commands import invoke
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
+    return [block for block in blocks if block[0] in ("python", "console") or block[1]]
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for language, title, text in examples(page):
+        if title:
+            Path(title).parent.mkdir(parents=True, exist_ok=True)
+            Path(title).write_text(text, encoding="utf-8")
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), names)
+        else:
+            for line in re.findall(r"^\$ photonqrc (.*)", text.replace("\\\n", " "), re.MULTILINE):
+                result = invoke(*shlex.split(line, comments=True))
+                assert result.code == 0, f"photonqrc {line}\n{result.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_ci_runs_the_readme_test_command():
+    command = next(line for line in PAGES[0].read_text("utf-8").splitlines() if "pytest" in line)
+    assert command in (ROOT / ".ci/run").read_text()
