@@ -1,0 +1,181 @@
+"""Exact means of products of counts, ⟨Π n_j⟩, for Gaussian light and detectors with no ceiling.
+
+By Wick's theorem, the moment of a set S of distinct modes is a sum over the ways to cover S with
+cycles. A cycle h → e → … → h is worth ½ tr(G_he ⋯ G_·h), summed over Schmidt modes, where
+
+    G_jk = [[⟨a†_j a_k⟩, ⟨a†_j a†_k⟩], [⟨a_j a_k⟩, ⟨a†_k a_j⟩]].
+
+Let the cycle through the lowest mode h of S be the last one drawn, and let path(S, e) sum all
+covers in which it is still open and has reached e. As in the Held-Karp recursion,
+
+    path(S, e) = moment(S − h − e) G_he + Σ_f path(S − e, f) G_fe
+    moment(S)  = (⟨n_h⟩ + dark_h) moment(S − h) + Σ_e ½ tr(path(S, e) G_eh),
+
+so a feature of k modes costs k² products. Each matrix has the form [[a, b], [b*, a*]], and is kept
+as the real and imaginary parts of a and b. The innermost loops run over circuits ("lanes"), which
+the compiler turns into vector instructions.
+"""
+
+from math import comb
+
+import numpy as np
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.compiled import in_threads, kernel
+from photonqrc.optics.correlations import count_links, links_of, pair_index
+from photonqrc.optics.light import Light
+from photonqrc.optics.subsets import Subsets
+
+MOST_LANES = 64
+MOST_CIRCUITS_AT_A_TIME = 1024
+# What a thread aims to stay within, for the links and again for the recursion.
+WORKING_BYTES = 2**27
+SECONDS_A_PRODUCT = 2e-9
+SECONDS_A_SOURCE_A_LINK = 2e-10
+SECONDS_WORTH_A_THREAD = 1e-3
+
+
+def moments_seconds(light: Light, order: int) -> float:
+    """Roughly the processor time that `count_moments` takes for one circuit."""
+    products = sum(comb(light.modes, size) * size**2 for size in range(1, order + 1))
+    links = count_links(light.modes, order) * light.modes
+    schmidt_modes: int = light.squeezing.shape[1]
+    return schmidt_modes * (products * SECONDS_A_PRODUCT + links * SECONDS_A_SOURCE_A_LINK)
+
+
+def count_moments(light: Light, subsets: Subsets) -> Floats:
+    """(circuit, feature): ⟨Π n_j⟩ over each set, whatever ceiling the detectors have."""
+    features = np.empty((len(light), subsets.n_features))
+    order, schmidt_modes = subsets.order, light.squeezing.shape[1]
+    # The paths of the highest order are used at once, and need no room.
+    room = max([order, *(comb(light.modes, size) * size for size in range(2, order))])
+    lane_bytes = 8 * (subsets.n_features + 8 * schmidt_modes * room)
+    lanes = min(MOST_LANES, max(1, WORKING_BYTES // lane_bytes))
+    link_bytes = 32 * schmidt_modes * count_links(light.modes, order)
+    if len(light.transfer) > 1:
+        link_bytes += 48 * schmidt_modes * light.modes**2
+    step = min(MOST_CIRCUITS_AT_A_TIME, max(1, WORKING_BYTES // link_bytes))
+
+    def work(part: slice) -> None:
+        for start in range(part.start, part.stop, step):
+            span = slice(start, min(start + step, part.stop))
+            links = links_of(light[span], order)
+            width = min(lanes, span.stop - start)
+            paths = np.empty((2, schmidt_modes, room, 4, width))
+            moments = np.ones((subsets.n_features + 1, width))
+            _fill(links, light.dark_counts, *subsets, paths, moments, features[span])
+
+    worth = int(SECONDS_WORTH_A_THREAD / moments_seconds(light, order))
+    in_threads(work, len(light), smallest=max(worth, min(lanes, len(light) // 2), 1))
+    return features
+
+
+@kernel
+def _fill(
+    links: Floats,
+    dark_counts: Floats,
+    levels: Ints,
+    edges: Ints,
+    member: Ints,
+    without: Ints,
+    paths: Floats,
+    moments: Floats,
+    features: Floats,
+) -> None:
+    """The recursion, for one group of lanes after another. Two sizes of paths are kept."""
+    modes, order = len(dark_counts), len(levels) - 2
+    for first in range(0, len(features), moments.shape[1]):
+        lanes = min(moments.shape[1], len(features) - first)
+        # An unsigned index needs no check for a negative value, which would stop vectorising.
+        offset = np.uint64(first)
+        for size in range(1, order + 1):
+            for subset in range(levels[size], levels[size + 1]):
+                entry = edges[subset]
+                head, rest = member[entry], without[entry]
+                for lane in range(lanes):
+                    moments[subset, lane] = dark_counts[head] * moments[rest, lane]
+                row = entry - edges[levels[size]] if size < order else 0
+                for schmidt in range(len(links)):
+                    link = links[schmidt]
+                    new, old = paths[size % 2, schmidt], paths[1 - size % 2, schmidt]
+                    for lane in range(lanes):
+                        photons = link[head, 0, offset + np.uint64(lane)]
+                        moments[subset, lane] += photons * moments[rest, lane]
+                    for end in range(1, size):
+                        mode, shorter = member[entry + end], edges[without[entry + end]]
+                        direct = pair_index(head, mode, modes)
+                        _open(
+                            new, row + end, moments, without[shorter], link, direct, offset, lanes
+                        )
+                        for before in range(1, size - 1):
+                            via = member[shorter + before]
+                            pair = pair_index(min(via, mode), max(via, mode), modes)
+                            source = shorter - edges[levels[size - 1]] + before
+                            sign = 1.0 if via < mode else -1.0
+                            _extend(new, row + end, old, source, link, pair, sign, offset, lanes)
+                        _close(moments, subset, new, row + end, link, direct, offset, lanes)
+        for feature in range(features.shape[1]):
+            for lane in range(lanes):
+                features[first + lane, feature] = max(moments[feature + 1, lane], 0.0)
+
+
+@kernel
+def _open(
+    paths: Floats,
+    row: int,
+    moments: Floats,
+    closed: int,
+    links: Floats,
+    pair: int,
+    offset: np.uint64,
+    lanes: int,
+) -> None:
+    """path = moment · G: the first step of a new cycle."""
+    for part in range(4):
+        for lane in range(lanes):
+            link = links[pair, part, offset + np.uint64(lane)]
+            paths[row, part, lane] = moments[closed, lane] * link
+
+
+@kernel
+def _extend(
+    paths: Floats,
+    row: int,
+    shorter: Floats,
+    source: int,
+    links: Floats,
+    pair: int,
+    sign: float,
+    offset: np.uint64,
+    lanes: int,
+) -> None:
+    """path += shorter · G, by (a, b)(c, d) = (ac + bd*, ad + bc*). Going down conjugates c."""
+    for lane in range(lanes):
+        circuit = offset + np.uint64(lane)
+        a_re, a_im = shorter[source, 0, lane], shorter[source, 1, lane]
+        b_re, b_im = shorter[source, 2, lane], shorter[source, 3, lane]
+        c_re, c_im = links[pair, 0, circuit], sign * links[pair, 1, circuit]
+        d_re, d_im = links[pair, 2, circuit], links[pair, 3, circuit]
+        paths[row, 0, lane] += (a_re * c_re - a_im * c_im) + (b_re * d_re + b_im * d_im)
+        paths[row, 1, lane] += (a_re * c_im + a_im * c_re) + (b_im * d_re - b_re * d_im)
+        paths[row, 2, lane] += (a_re * d_re - a_im * d_im) + (b_re * c_re + b_im * c_im)
+        paths[row, 3, lane] += (a_re * d_im + a_im * d_re) + (b_im * c_re - b_re * c_im)
+
+
+@kernel
+def _close(
+    moments: Floats,
+    subset: int,
+    paths: Floats,
+    row: int,
+    links: Floats,
+    pair: int,
+    offset: np.uint64,
+    lanes: int,
+) -> None:
+    """moment += ½ tr(path · G†), the dot product of their four parts."""
+    for lane in range(lanes):
+        total = moments[subset, lane]
+        for part in range(4):
+            total += paths[row, part, lane] * links[pair, part, offset + np.uint64(lane)]
+        moments[subset, lane] = total

@@ -1,0 +1,101 @@
+"""Arithmetic wider than a float, for sums that cancel.
+
+A function marked `@register_jitable` and written with these operations runs at two precisions.
+Compiled, a number is a double-double: the unevaluated sum of two floats, about 31 digits (Dekker,
+Numer. Math. 18, 224), stored as the two parts of a complex number. Called from Python, a number is
+a `Decimal` with as many digits as its context has. Whole numbers and negation work in both.
+"""
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numba import float64
+from numba.extending import intrinsic, overload, register_jitable
+from numpy.typing import NDArray
+
+Wide = Any
+Wides = NDArray[Any]
+
+DOUBLE_DOUBLE_DIGITS = 31
+
+decimals: Callable[[Any], Wides] = np.frompyfunc(Decimal, 1, 1)
+
+
+def double_doubles(numbers: Wides) -> Wides:
+    """The double-doubles nearest to these decimals."""
+    high = numbers.astype(float)
+    nearest: Wides = high + 1j * (numbers - decimals(high)).astype(float)
+    return nearest
+
+
+def multiply_add(total: Wide, a: Wide, b: Wide) -> Wide:
+    """total + a·b."""
+    return total + a * b
+
+
+def reciprocal(a: Wide) -> Wide:
+    return Decimal(1) / a
+
+
+def square_root(a: Wide) -> Wide:
+    return Decimal(a).sqrt()
+
+
+def tidy(a: Wide) -> Wide:
+    """The same value. Sums leave a double-double's low part too large for precise products."""
+    return a
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded once."""
+    return float64(float64, float64, float64), lambda _, builder, __, terms: builder.fma(*terms)
+
+
+@overload(multiply_add)  # type: ignore[untyped-decorator]
+def _multiply_add(total, a, b):  # type: ignore[no-untyped-def]
+    def compiled(total, a, b):  # type: ignore[no-untyped-def]
+        product = np.float64(a.real) * b.real
+        low = _fused(a.real, b.imag, _fused(a.imag, b.real, _fused(a.real, b.real, -product)))
+        high = total.real + product
+        kept = high - total.real
+        lost = (total.real - (high - kept)) + (product - kept)
+        return complex(high, total.imag + (low + lost))
+
+    return compiled
+
+
+@overload(tidy)  # type: ignore[untyped-decorator]
+def _tidy(a):  # type: ignore[no-untyped-def]
+    def compiled(a):  # type: ignore[no-untyped-def]
+        high = a.real + a.imag
+        return complex(high, a.imag - (high - a.real))
+
+    return compiled
+
+
+@overload(reciprocal)  # type: ignore[untyped-decorator]
+def _reciprocal(a):  # type: ignore[no-untyped-def]
+    def compiled(a):  # type: ignore[no-untyped-def]
+        guess = 1.0 / (a.real + a.imag)
+        residual = multiply_add(1.0, a, -guess)
+        return complex(guess, guess * (residual.real + residual.imag))
+
+    return compiled
+
+
+@overload(square_root)  # type: ignore[untyped-decorator]
+def _square_root(a):  # type: ignore[no-untyped-def]
+    def compiled(a):  # type: ignore[no-untyped-def]
+        guess = np.sqrt(a.real + a.imag)
+        residual = multiply_add(a, guess, -guess)
+        return complex(guess, (residual.real + residual.imag) / (2 * guess))
+
+    return compiled
+
+
+@register_jitable
+def multiply(a: Wide, b: Wide) -> Wide:
+    return tidy(multiply_add(0, a, b))
