@@ -45,7 +45,7 @@ def test_neighbouring_keys_give_unrelated_streams(part):
     ],
 )
 def test_binomial_has_the_binomial_distribution(trials, chance):
-    stream, law = one_stream(), stats.binom(trials, chance)
+    stream, law = one_stream(trials), stats.binom(trials, chance)
     draws = np.array([binomial(stream, trials, chance) for _ in range(200_000)])
     cuts = np.unique(np.floor(law.mean() + law.std() * np.linspace(-3.5, 3.5, 36)))
     cuts = cuts[(cuts >= 0) & (cuts < trials)]

@@ -1,0 +1,97 @@
+"""Histograms of click patterns, by splitting the shots mode after mode.
+
+The chance of vacuum on each of the 2^M sets of modes is D^(−1/2) (see generating.py), times the
+like factors of the second Schmidt mode and of dark counts. "Click" is "anything" less "vacuum".
+Taking that difference for one mode after another gives the chance of every prefix of a pattern,
+and a binomial draw splits the shots of a prefix between its two continuations.
+"""
+
+import math
+
+import numpy as np
+
+from photonqrc.arrays import Floats, Ints, Patterns
+from photonqrc.compiled import kernel
+from photonqrc.optics.draws import Stream, binomial
+from photonqrc.optics.generating import determinant_grid, excess_covariance, grid_scratch
+from photonqrc.optics.histograms import Histograms
+from photonqrc.optics.light import Light
+
+#: The table and its working memory take 140 bytes for each of the 2^M patterns.
+MAX_MODES = 22
+
+# A smaller share of a prefix is the rounding error of a difference that is truly zero.
+_ROUNDING = 2e-15
+
+
+def sample_click_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
+    """A histogram of clicks for each circuit."""
+    patterns = 2**light.modes
+    found = Histograms.empty(len(light), np.minimum(shots, patterns).sum(), light.modes)
+    work = (grid_scratch(light.modes, 2), np.empty((2, patterns)), np.empty(patterns, np.int64))
+    _sample_blocks(excess_covariance(light), light.dark_counts, shots, streams, *work, *found)
+    return found.first(len(light))
+
+
+@kernel
+def _sample_blocks(
+    covariance: Floats,
+    dark: Floats,
+    shots: Ints,
+    streams: Stream,
+    scratch: Floats,
+    tables: Floats,
+    silent: Ints,
+    pattern: Patterns,
+    multiplicity: Ints,
+    rows: Ints,
+) -> None:
+    start = 0
+    for block in range(len(shots)):
+        if shots[block] == 0:
+            continue
+        _vacuum_chances(covariance[block], dark, scratch, tables[0], tables[1])
+        held = multiplicity[start:]
+        rows[block] = _split(tables[0], len(dark), shots[block], streams[block], silent, held)
+        for row in range(rows[block]):
+            for mode in range(len(dark)):
+                pattern[start + row, mode] = 1 - (silent[row] >> mode & 1)
+        start += rows[block]
+
+
+@kernel
+def _vacuum_chances(
+    covariance: Floats, dark: Floats, scratch: Floats, chance: Floats, grid: Floats
+) -> None:
+    """The chance that nothing clicks in each set of modes, indexed by its bits."""
+    chance[0] = 1.0
+    for mode in range(len(dark)):
+        no_dark_count = math.exp(-dark[mode])
+        for subset in range(1 << mode):
+            chance[subset + (1 << mode)] = chance[subset] * no_dark_count
+    for schmidt in range(len(covariance)):
+        determinant_grid(covariance[schmidt], np.int64(2), scratch, grid)  # type: ignore[arg-type]
+        for subset in range(len(grid)):
+            chance[subset] /= math.sqrt(grid[subset])
+
+
+@kernel
+def _split(chance: Floats, modes: int, shots: int, stream: Stream, silent: Ints, held: Ints) -> int:
+    """List the patterns drawn, as bits set where nothing clicked, with the shots that each holds."""
+    silent[0], held[0], rows = 0, shots, 1
+    for mode in range(modes):
+        bit = 1 << mode
+        for row in range(rows):
+            click = 1.0 - chance[silent[row] + bit] / chance[silent[row]]
+            clicked = binomial(stream, held[row], click) if click > _ROUNDING else 0
+            if 0 < clicked < held[row]:
+                silent[rows], held[rows] = silent[row], clicked
+                held[row] -= clicked
+                silent[row] += bit
+                rows += 1
+            elif clicked == 0:
+                silent[row] += bit
+        for start in range(0, len(chance), 2 * bit):
+            for subset in range(start, start + bit):
+                chance[subset] -= chance[subset + bit]
+    return rows

@@ -1,0 +1,290 @@
+"""Histograms of photon numbers, by splitting the shots mode after mode.
+
+The shots that share a prefix (n₀ … nₖ₋₁) are dealt out to nₖ = 0, 1, 2, … by binomial draws until
+none is left, so there is no cutoff and the work follows the distinct patterns.
+
+The chances are the coefficients of G = exp(Σ dⱼ (zⱼ − 1)) ∏ₛ Dₛ^(−1/2), with dark counts d, a
+polynomial Dₛ of degree 2 in each z for each Schmidt mode (see generating.py), and z = 1 on later
+modes. Let θ = Σ zⱼ ∂/∂zⱼ, Hₛ = G θDₛ / Dₛ and Dₛ(0) = 1. Comparing coefficients gives
+
+    Hₛ[n] = Σ Dₛ[m] (|m| G[n − m] − Hₛ[n − m])   over 0 < m ≤ n,
+    |n| G[n] = Σⱼ dⱼ G[n − eⱼ] − ½ Σₛ Hₛ[n].
+
+So a pattern needs the patterns below it. They are the nodes of one table, in which each comes after
+those below it and points to its neighbours with one photon less.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photonqrc.arrays import Floats, Ints, Patterns
+from photonqrc.compiled import kernel
+from photonqrc.errors import LimitError
+from photonqrc.optics.draws import Stream, binomial
+from photonqrc.optics.generating import determinant_grid, excess_covariance, grid_scratch
+from photonqrc.optics.histograms import Histograms
+from photonqrc.optics.light import Light
+
+Links = NDArray[np.uint32]
+
+#: Each Dₛ has 3^M coefficients.
+MAX_MODES = 14
+#: A node takes about 130 bytes.
+MAX_NODES = 2**24
+
+# Columns of `series`, after G, H₁ and H₂: |n|, and the chance that a prefix has not yet dealt out.
+_PHOTONS, _UNDEALT = 3, 4
+# Columns of `tally`: a node's shots; and of a prefix, the shots not yet dealt out, its latest
+# continuation, its latest one of any weight, and whether a prefix above it still needs it.
+_SHOTS, _LEFT, _TIP, _WEIGHTY, _NEEDED = range(5)
+
+# Coefficients below this share of the largest D are rounding errors. Dropping them keeps patterns
+# that cannot occur, such as odd totals without loss, at a chance of exactly zero.
+_ROUNDING = 2e-15
+
+
+class _Nodes(NamedTuple):
+    pattern: Patterns
+    #: (node, mode): the node with one photon less in that mode, where it has any.
+    below: Links
+    series: Floats
+    tally: Ints
+    #: The prefixes still at work.
+    live: Ints
+
+    @classmethod
+    def empty(cls, size: int, modes: int) -> "_Nodes":
+        return cls(
+            np.empty((size, modes), np.int16),
+            np.empty((size, modes), np.uint32),
+            np.empty((size, 5)),
+            np.empty((size, 5), np.int64),
+            np.empty(size, np.int64),
+        )
+
+
+def sample_count_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
+    """A histogram of detected photon numbers for each circuit."""
+    modes, terms = light.modes, 3**light.modes
+    covariance = excess_covariance(light)
+    grids = (grid_scratch(modes, 3), np.empty((covariance.shape[1], terms)), np.zeros((terms, 2)))
+    near = np.empty((2, terms), np.uint32)
+    parts, done, size = [], 0, 2**18
+    while done < len(light):
+        found = Histograms.empty(len(light) - done, size, modes)
+        blocks = (covariance[done:], light.dark_counts, shots[done:], streams[done:].copy())
+        finished = _sample_blocks(*blocks, *grids, near, *_Nodes.empty(size, modes), *found)
+        parts.append(found.first(finished))
+        done += finished
+        if not finished:
+            size *= 8
+        if size > MAX_NODES:
+            raise LimitError(
+                f"{shots[done]:,} shots of this light reach more than {MAX_NODES:,} patterns. "
+                "Ask for fewer shots at a time, or lower the squeezing."
+            )
+    return Histograms.join(parts).saturated(light.ceiling)
+
+
+@kernel
+def _sample_blocks(
+    covariance: Floats,
+    dark: Floats,
+    shots: Ints,
+    streams: Stream,
+    scratch: Floats,
+    grids: Floats,
+    polynomial: Floats,
+    near: Links,
+    pattern: Patterns,
+    below: Links,
+    series: Floats,
+    tally: Ints,
+    live: Ints,
+    found: Patterns,
+    multiplicity: Ints,
+    rows: Ints,
+) -> int:
+    """Sample blocks until the nodes or the rows run out of room; return how many are whole."""
+    written = 0
+    for block in range(len(shots)):
+        for schmidt in range(covariance.shape[1]):
+            determinant_grid(covariance[block, schmidt], np.int64(3), scratch, grids[schmidt])  # type: ignore[arg-type]
+        for mode in range(len(dark)):
+            pattern[0, mode] = 0
+        series[0, 0], series[0, 1], series[0, 2], series[0, _PHOTONS] = 1.0, 0.0, 0.0, 0.0
+        tally[0, _SHOTS] = shots[block]
+        nodes, stride, dark_total = np.int64(1), np.int64(1), 0.0
+        for mode in range(len(dark)):
+            dark_total += dark[mode]
+            vacuum = _expand(grids, stride, polynomial) * math.exp(-dark_total)
+            nodes = _split(
+                mode, nodes, vacuum, polynomial, dark, streams[block], near,
+                pattern, below, series, tally, live,
+            )  # fmt: skip
+            if nodes < 0:
+                return block
+            stride *= 3
+        if written + nodes > len(found):
+            return block
+        for node in range(nodes):
+            if tally[node, _SHOTS] > 0:
+                for mode in range(len(dark)):
+                    found[written, mode] = pattern[node, mode]
+                multiplicity[written] = tally[node, _SHOTS]
+                written += 1
+                rows[block] += 1
+    return len(shots)
+
+
+@kernel
+def _expand(grids: Floats, stride: int, polynomial: Floats) -> float:
+    """Turn values at z = 1, 0, −1 into coefficients along the mode with this `stride`.
+
+    The start of each grid, where later modes have z = 1, is then Dₛ for the modes so far. Stores
+    Dₛ / Dₛ(0) in `polynomial`, and returns the chance of no photon in those modes.
+    """
+    vacuum = 1.0
+    for schmidt in range(len(grids)):
+        grid = grids[schmidt]
+        for start in range(0, len(grid), 3 * stride):
+            for i in range(start, start + stride):
+                plus, zero, minus = grid[i], grid[i + stride], grid[i + 2 * stride]
+                grid[i] = zero
+                grid[i + stride] = (plus - minus) / 2
+                grid[i + 2 * stride] = (plus + minus) / 2 - zero
+        scale = 1.0 / grid[0]
+        for i in range(3 * stride):
+            coefficient = grid[i] * scale
+            polynomial[i, schmidt] = coefficient if math.fabs(coefficient) > _ROUNDING else 0.0
+        vacuum *= math.sqrt(scale)
+    return vacuum
+
+
+@kernel
+def _split(
+    mode: int,
+    nodes: int,
+    vacuum: float,
+    polynomial: Floats,
+    dark: Floats,
+    stream: Stream,
+    near: Links,
+    pattern: Patterns,
+    below: Links,
+    series: Floats,
+    tally: Ints,
+    live: Ints,
+) -> int:
+    """Deal every prefix's shots out over the counts of `mode`. Returns the nodes, or −1 if full."""
+    for prefix in range(nodes):
+        live[prefix] = tally[prefix, _TIP] = tally[prefix, _WEIGHTY] = prefix
+        tally[prefix, _LEFT] = tally[prefix, _SHOTS]
+        tally[prefix, _SHOTS] = tally[prefix, _NEEDED] = 0
+        series[prefix, _UNDEALT] = series[prefix, 0]
+    series[0, 0] = vacuum
+    first, end, count = np.int64(0), nodes, 0
+    while first < end:
+        first = _keep_needed(live, first, end, mode, pattern, below, tally)
+        if nodes + end - first > len(live):
+            return -1
+        for place in range(first, end):
+            prefix = node = live[place]
+            if count > 0:
+                node = nodes
+                nodes += 1
+                _add_node(node, prefix, mode, pattern, below, series, tally)
+            if node > 0:
+                _recur(node, mode, polynomial, dark, near, pattern, below, series)
+            if tally[prefix, _LEFT] > 0:
+                _deal(node, prefix, stream, series, tally)
+        count += 1
+    return nodes
+
+
+@kernel
+def _keep_needed(
+    live: Ints, first: int, end: int, mode: int, pattern: Patterns, below: Links, tally: Ints
+) -> int:
+    """Keep the prefixes with shots left and all below them, at the end of live[first:end]."""
+    kept = end
+    for place in range(end - 1, first - 1, -1):
+        prefix = live[place]
+        if tally[prefix, _LEFT] > 0 or tally[prefix, _NEEDED]:
+            tally[prefix, _NEEDED] = 0
+            kept -= 1
+            live[kept] = prefix
+            for j in range(mode):
+                if pattern[prefix, j] > 0:
+                    tally[below[prefix, j], _NEEDED] = 1
+    return kept
+
+
+@kernel
+def _add_node(
+    node: int, prefix: int, mode: int, pattern: Patterns, below: Links, series: Floats, tally: Ints
+) -> None:
+    """Make `node` the next continuation of `prefix`. Those below it have had theirs."""
+    tip = tally[prefix, _TIP]
+    for j in range(pattern.shape[1]):
+        pattern[node, j] = pattern[tip, j]
+        if pattern[prefix, j] > 0:
+            below[node, j] = tally[below[prefix, j], _TIP]
+    pattern[node, mode] += 1
+    below[node, mode] = tip
+    series[node, _PHOTONS] = series[tip, _PHOTONS] + 1.0
+    tally[node, _SHOTS] = 0
+    tally[prefix, _TIP] = node
+
+
+@kernel
+def _recur(
+    node: int,
+    mode: int,
+    polynomial: Floats,
+    dark: Floats,
+    near: Links,
+    pattern: Patterns,
+    below: Links,
+    series: Floats,
+) -> None:
+    """G and Hₛ at `node`. `near` lists each n − m beside the index of m, growing mode by mode."""
+    near[0, 0], near[1, 0] = node, 0
+    listed, stride = 1, 1
+    photons = series[node, _PHOTONS]
+    from_dark = leading = second = 0.0
+    for j in range(mode + 1):
+        if pattern[node, j] > 0:
+            from_dark += dark[j] * series[below[node, j], 0]
+            added = listed if pattern[node, j] == 1 else 2 * listed
+            for i in range(added):
+                lower = near[0, listed + i] = below[near[0, i], j]
+                term = near[1, listed + i] = np.uint32(near[1, i] + stride)
+                weighted = (photons - series[lower, _PHOTONS]) * series[lower, 0]
+                leading += polynomial[term, 0] * (weighted - series[lower, 1])
+                second += polynomial[term, 1] * (weighted - series[lower, 2])
+            listed += added
+        stride *= 3
+    series[node, 0] = (from_dark - (leading + second) / 2) / photons
+    series[node, 1], series[node, 2] = leading, second
+
+
+@kernel
+def _deal(node: int, prefix: int, stream: Stream, series: Floats, tally: Ints) -> None:
+    """Give `node` its share of the shots that `prefix` has left."""
+    share = series[node, 0] / series[prefix, _UNDEALT]
+    series[prefix, _UNDEALT] -= series[node, 0]
+    dealt = binomial(stream, tally[prefix, _LEFT], share)
+    tally[node, _SHOTS] = dealt
+    tally[prefix, _LEFT] -= dealt
+    weighty = tally[prefix, _WEIGHTY]
+    if share > 1e-9:
+        tally[prefix, _WEIGHTY] = node
+    elif series[node, _PHOTONS] > 2 * series[weighty, _PHOTONS] + 16:
+        # No true gap is this long. The continuations fell short of the prefix by a rounding error,
+        # and a shot landed there.
+        tally[weighty, _SHOTS] += tally[prefix, _LEFT]
+        tally[prefix, _LEFT] = 0
