@@ -1,10 +1,10 @@
-"""Least-squares fits on arrays: features R over (input, feature), targets Y over (input, target)."""
+"""Least squares on arrays: features R over (input, feature), targets Y over (input, target)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from photonqrc.arrays import Floats
+from photonqrc.arrays import Floats, Ints
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -20,6 +20,24 @@ class LinearMap:
 
     def __call__(self, features: Floats) -> Floats:
         return features @ self.weights + self.intercept
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A trained map, and what cross-validation on the training rows made of it."""
+
+    map: LinearMap
+    #: (output,): the mean squared leave-one-out error. NaN for a method that has nothing to choose.
+    validation_error: Floats
+    #: (output,) each: the settings that were chosen, by name.
+    chosen: dict[str, Floats | Ints] = field(default_factory=dict)
+
+
+def least_error(errors: Floats, shared: bool) -> Ints:
+    """The best candidate for each output, or one for all, from errors over (candidate, output)."""
+    if shared:
+        return np.full(errors.shape[1], errors.sum(axis=1).argmin())
+    return np.asarray(errors.argmin(axis=0))
 
 
 def pinv_weights(features: Floats, targets: Floats) -> Floats:

@@ -1,0 +1,80 @@
+"""Classical opponents of a reservoir, given the same rows and the same readout."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from photonqrc.analysis.baseline import ExtremeLearningMachine
+from photonqrc.analysis.lesson import SPLITS, Lesson
+from photonqrc.analysis.methods import fit_readout
+from photonqrc.arrays import Floats
+from photonqrc.seeds import stream
+
+BASELINES = ("elm", "elm_bias", "linear")
+RHOS = 2.0 ** np.arange(-6, 4)
+MOST_NODES = 1_024
+#: ρ is chosen on a machine and on a sample of the training rows that are no larger than these.
+TRIAL_NODES = 256
+TRIAL_ROWS = 1_000
+
+
+def score_baselines(lesson: Lesson, n_features: int, method: str, seed: int) -> xr.Dataset:
+    """`baseline_*` variables over (baseline, split), or none where there are no classical inputs.
+
+    "elm" is the paper's extreme learning machine, "elm_bias" the same with random biases, and
+    "linear" a fit of the inputs themselves.
+    """
+    inputs, train = lesson.classical_inputs, lesson.is_train
+    if inputs is None:
+        return xr.Dataset()
+    # Noise-free features have no eigentasks, and a linear fit needs the intercept that pinv lacks.
+    regularised = "relative" if method == "relative" else "ridge"
+    elm_method = "pinv" if method == "pinv" else regularised
+    nodes = min(n_features, MOST_NODES)
+
+    def score(features: Floats, method: str) -> dict[str, Floats]:
+        return lesson.scores(fit_readout(method, features[train], lesson.truth[train])(features))
+
+    rhos, scores = [], []
+    for bias in (False, True):
+        rho = _choose_rho(lesson, inputs, nodes, bias, elm_method, seed)
+        machine = ExtremeLearningMachine(inputs[train], nodes, rho=rho, bias=bias, seed=seed)
+        rhos.append(rho)
+        scores.append(score(machine(inputs), elm_method))
+    scores.append(score(inputs, regularised))
+
+    table = xr.Dataset(coords={"baseline": list(BASELINES), "split": list(SPLITS)})
+    for name in scores[0]:
+        table[f"baseline_{name}"] = ("baseline", "split"), np.array([each[name] for each in scores])
+    table["baseline_n_features"] = "baseline", [nodes, nodes, inputs.shape[1]]
+    table["baseline_rho"] = "baseline", [*rhos, np.nan]
+    return table
+
+
+def _choose_rho(
+    lesson: Lesson, inputs: Floats, nodes: int, bias: bool, method: str, seed: int
+) -> float:
+    """The ρ with the least validation error on training rows: a geometric mean over targets."""
+    training = inputs[lesson.is_train]
+    rows = stream(seed, "rho").permutation(np.flatnonzero(lesson.is_train))[:TRIAL_ROWS]
+    errors = []
+    for rho in RHOS:
+        machine = ExtremeLearningMachine(
+            training, min(nodes, TRIAL_NODES), rho=rho, bias=bias, seed=seed
+        )
+        errors.append(_validation_error(method, machine(inputs[rows]), lesson.truth[rows]))
+    table = np.maximum(errors, 1e-300)
+    pooled = table.sum(axis=1) if lesson.truth.dtype.kind == "U" else np.log(table).sum(axis=1)
+    return float(RHOS[pooled.argmin()])
+
+
+def _validation_error(method: str, features: Floats, truth: NDArray[Any]) -> Floats:
+    """The method's own leave-one-out error. `pinv` has none, so a quarter of the rows test it."""
+    held = len(truth) // 4
+    if method != "pinv" or not held:
+        return np.nan_to_num(fit_readout(method, features, truth).fit.validation_error)
+    prediction = fit_readout(method, features[held:], truth[held:])(features[:held])
+    wrong = prediction != truth[:held] if truth.dtype.kind == "U" else prediction - truth[:held]
+    return np.asarray(np.mean(np.square(wrong, dtype=float), axis=0))

@@ -1,0 +1,106 @@
+"""Test scores against the number of features and the number of shots."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.analysis.comparison import score_baselines
+from photonqrc.analysis.eigentask_fit import ShotNoise
+from photonqrc.analysis.lesson import SPLITS, Lesson, TargetsLike, resolve_targets
+from photonqrc.analysis.methods import fit_readout, resolve_method
+from photonqrc.analysis.observed import Observed, observe, training_noise
+from photonqrc.analysis.usable import check_count
+from photonqrc.counts.features import count_features
+from photonqrc.errors import InputError
+from photonqrc.run import Run, RunLike, open_run
+
+#: By default every N_w is tried up to this many features, and about ten of them above.
+DENSE_FEATURES = 31
+
+
+def score_curves(
+    run: RunLike,
+    *,
+    n_features: Iterable[int] | None = None,
+    shots: Iterable[int] | None = None,
+    exact: bool = False,
+    max_order: int | None = None,
+    method: str = "ridge",
+    targets: TargetsLike | None = None,
+    target: str | Sequence[str] | None = None,
+    kind: str | None = None,
+    baselines: bool = True,
+    seed: int = 0,
+) -> xr.Dataset:
+    """The scores of `train` over (shots, n_features, split): `nmse` and `r2`, or `accuracy`.
+
+    By default `shots` runs in decades from 100 up to what every input with shots holds. Features
+    are estimated once for each. `exact` adds the same scores of the model's features as `exact_*`
+    over (n_features, split), and `baselines` adds `baseline_*` over (n_features, baseline, split).
+    """
+    run, method = open_run(run), resolve_method(method)
+    wanted = resolve_targets(run, targets, target, kind)
+    widths = _grid(
+        "n_features", _default_widths(run, max_order) if n_features is None else n_features
+    )
+    depths = _grid("shots", _default_depths(run) if shots is None else shots)
+
+    rows = []
+    for depth in depths:
+        observed = observe(run, shots=depth, n_features=widths[-1], max_order=max_order, seed=seed)
+        lesson = Lesson.of(run, wanted, observed.inputs)
+        noise = training_noise(run, observed, depth, seed) if method == "eigentask" else None
+        rows.append(_against_width(lesson, observed, widths, method, noise))
+    curves = xr.concat(rows, "shots").assign_coords(shots=depths)
+
+    if baselines:
+        tables = [score_baselines(lesson, width, method, seed) for width in widths]
+        if tables[0]:
+            curves.update(xr.concat(tables, "n_features"))
+    if exact:
+        model = observe(run, exact=True, n_features=widths[-1], max_order=max_order)
+        noiseless = "ridge" if method == "eigentask" else method
+        table = _against_width(Lesson.of(run, wanted, model.inputs), model, widths, noiseless, None)
+        curves.update(table.rename({name: f"exact_{name}" for name in table}))
+    return curves.assign_attrs(method=method, inputs_missing=len(run.examples) - len(lesson.truth))
+
+
+def _against_width(
+    lesson: Lesson, observed: Observed, widths: list[int], method: str, noise: ShotNoise | None
+) -> xr.Dataset:
+    features, truth = observed.values[lesson.is_train], lesson.truth[lesson.is_train]
+    scores = []
+    for width in widths:
+        readout = fit_readout(method, features[:, :width], truth, noise)
+        scores.append(lesson.scores(readout(observed.values[:, :width])))
+    return xr.Dataset(
+        {name: (("n_features", "split"), [each[name] for each in scores]) for name in scores[0]},
+        {"n_features": widths, "split": list(SPLITS)},
+    )
+
+
+def _grid(name: str, values: Iterable[int]) -> list[int]:
+    listed = list(values) if isinstance(values, Iterable) else [values]
+    whole = [
+        int(each) if isinstance(each, float) and each.is_integer() else each for each in listed
+    ]
+    for value in whole:
+        check_count(name, value)
+    if not whole:
+        raise InputError(f"{name} is empty. Give at least one value, or leave it out.")
+    return sorted(set(map(int, whole)))
+
+
+def _default_widths(run: Run, max_order: int | None) -> list[int]:
+    modes = run.profile.modes
+    most = count_features(modes, run.order(max_order))
+    if most <= DENSE_FEATURES:
+        return list(range(1, most + 1))
+    return [modes, *(round(width) for width in np.geomspace(1, most, 10))]
+
+
+def _default_depths(run: Run) -> list[int]:
+    stored = run.shots_stored[run.shots_stored > 0]
+    fewest = int(stored.min()) if len(stored) else 1
+    return [*(10**power for power in range(2, len(str(fewest)))), fewest]

@@ -1,0 +1,43 @@
+"""Least squares on the least noisy eigentasks (Hu et al., Phys. Rev. X 13, 041020)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from photonqrc.analysis.eigentasks import solve_eigentasks
+from photonqrc.analysis.fitting import Fit, LinearMap, least_error
+from photonqrc.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ShotNoise:
+    #: (feature, feature): the covariance of one shot, averaged over the training inputs.
+    covariance: Floats
+    #: The harmonic mean of their numbers of shots.
+    shots: float
+
+
+def fit_eigentasks(features: Floats, targets: Floats, noise: ShotNoise, *, shared: bool) -> Fit:
+    """Fit the constant and the first K eigentasks, with the K of least leave-one-out error.
+
+    Eigentasks are orthonormal over the training rows, so each one more only adds its own term to
+    the fit, and its square to each row's leverage.
+    """
+    rows, width = features.shape
+    tasks = solve_eigentasks(features, noise.covariance[:width, :width], noise.shots)
+    values, level = tasks(features), targets.mean(axis=0)
+    residual, freedom = targets - level, np.full((rows, 1), 1 - 1 / rows)
+    amplitudes = values.T @ residual / rows
+    errors = np.full((len(amplitudes) + 1, targets.shape[1]), np.inf)
+    for kept in range(len(errors)):
+        if kept:
+            residual -= values[:, [kept - 1]] * amplitudes[kept - 1]
+            freedom -= values[:, [kept - 1]] ** 2 / rows
+        # A row fitted by a term of its own cannot be validated.
+        if freedom.min() < 1e-9:
+            break
+        errors[kept] = np.mean((residual / freedom) ** 2, axis=0)
+    best = least_error(errors, shared)
+    weights = tasks.coefficients @ (amplitudes * (np.arange(len(amplitudes))[:, None] < best))
+    linear = LinearMap(weights, level - tasks.center @ weights)
+    return Fit(linear, errors[best, np.arange(len(best))], {"eigentasks_kept": best})

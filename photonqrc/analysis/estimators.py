@@ -1,0 +1,90 @@
+"""The readouts as scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from photonqrc.analysis.fitting import LinearMap
+from photonqrc.analysis.methods import fit_readout
+from photonqrc.arrays import Floats
+from photonqrc.errors import InputError
+
+
+class _LinearReadout(BaseEstimator):  # type: ignore[misc]
+    def __init__(self, method: str = "ridge") -> None:
+        self.method = method
+
+    def _keep(self, linear: LinearMap) -> Self:
+        self.coef_, self.intercept_ = linear.weights.T, linear.intercept
+        return self
+
+    def _outputs(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        features = validate_data(self, _table(X), dtype=np.float64, reset=False)
+        return np.asarray(features @ self.coef_.T + self.intercept_)
+
+
+class Readout(MultiOutputMixin, RegressorMixin, _LinearReadout):  # type: ignore[misc]
+    """ŷ = R @ coef_.T + intercept_, for features R over (input, feature).
+
+    `method` is "ridge", "pinv" or "relative", as in `train`. `predict` gives a DataArray for a
+    DataArray, and otherwise an array: over (input) or (input, target), as y was.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        features, targets = validate_data(
+            self, _table(X), y, dtype=np.float64, multi_output=True, y_numeric=True
+        )
+        if targets.dtype.kind not in "biuf":
+            raise InputError("Readout fits numbers. For labels, use ReadoutClassifier.")
+        columns = np.asarray(targets, float).reshape(len(features), -1)
+        self._keep(fit_readout(self.method, features, columns).fit.map)
+        if targets.ndim == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        return self
+
+    def predict(self, X: ArrayLike) -> Any:
+        return _like(X, self._outputs(X))
+
+
+class ReadoutClassifier(ClassifierMixin, _LinearReadout):  # type: ignore[misc]
+    """The class with the highest score in R @ coef_.T + intercept_.
+
+    "ridge" regresses on the classes' indicators and turns the result into a linear discriminant.
+    "pinv" takes the indicators' plain least-squares fit.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        features, labels = validate_data(self, _table(X), y, dtype=np.float64)
+        check_classification_targets(labels)
+        self.classes_, index = np.unique(labels, return_inverse=True)
+        return self._keep(fit_readout(self.method, features, index[:, None]).fit.map)
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Scores over (input, class). For two classes, the second's lead over (input)."""
+        scores = self._outputs(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> Any:
+        winners = self._outputs(X).argmax(axis=1)
+        return _like(X, self.classes_[winners])
+
+
+def _table(X: Any) -> Any:
+    """The means of `run.features()` stand for it, and named dimensions count, not their order."""
+    if isinstance(X, xr.Dataset) and "mean" in X:
+        X = X["mean"]
+    return X.transpose(..., "feature") if isinstance(X, xr.DataArray) and "feature" in X.dims else X
+
+
+def _like(X: Any, values: NDArray[Any]) -> Any:
+    table = _table(X)
+    if not isinstance(table, xr.DataArray):
+        return values
+    rows = table.isel({table.dims[1]: 0}, drop=True)
+    return xr.DataArray(values, rows.coords, (*rows.dims, "target")[: values.ndim])

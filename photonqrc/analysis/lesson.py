@@ -1,0 +1,137 @@
+"""What a readout learns from: features, targets and the split, a row an input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from photonqrc.analysis.scores import accuracy, nmse, r2
+from photonqrc.arrays import Bools, Floats, Ints
+from photonqrc.data.examples import load_targets
+from photonqrc.errors import InputError
+from photonqrc.run import Run
+from photonqrc.spec.data import Targets
+
+SPLITS = ("train", "test")
+TargetsLike = Targets | ArrayLike | Path
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """The examples of the inputs that have features."""
+
+    #: (input, target)
+    truth: NDArray[Any]
+    is_train: Bools
+    #: (input, column), or None where the inputs are unknown or are quantum states.
+    classical_inputs: Floats | None
+
+    @classmethod
+    def of(cls, run: Run, targets: Targets, inputs: Ints) -> "Lesson":
+        examples, encoder = run.examples, run.setup.encoder
+        is_train = examples.is_train[inputs]
+        if not is_train.any():
+            raise InputError(
+                f"{run.path} has no training input with shots. Finish the run, or hold fewer "
+                "inputs out for the test."
+            )
+        classical = examples.inputs.shape[1] > 0 and (encoder is None or encoder.kind != "states")
+        return cls(targets.values[inputs], is_train, examples.inputs[inputs] if classical else None)
+
+    @property
+    def splits(self) -> tuple[Bools, Bools]:
+        return self.is_train, ~self.is_train
+
+    def scores(self, prediction: NDArray[Any]) -> dict[str, Floats]:
+        """Each score over (split,), as the mean over the targets."""
+        pairs = [(prediction[rows], self.truth[rows]) for rows in self.splits]
+        if self.truth.dtype.kind == "U":
+            return {"accuracy": np.array([accuracy(*pair) for pair in pairs])}
+        return {f.__name__: np.array([f(*pair).mean() for pair in pairs]) for f in (nmse, r2)}
+
+
+def resolve_targets(
+    run: Run, targets: TargetsLike | None, columns: str | Sequence[str] | None, kind: str | None
+) -> Targets:
+    """The run's own targets or new ones, as floats or as one column of text."""
+    names = (columns,) if isinstance(columns, str) else tuple(columns or ())
+    kind = None if kind is None else str(kind).strip().lower()
+    if kind not in (None, "classification", "regression"):
+        raise InputError(f'kind = "{kind}" must be "classification" or "regression".')
+    if isinstance(targets, str | Path):
+        if not names:
+            raise InputError(f"Name the column of {targets} to learn, with --target COLUMN.")
+        return load_targets(targets, names, rows=len(run.examples), kind=kind)
+    given = run.examples.targets if targets is None else targets
+    if given is None:
+        raise InputError(
+            f"{run.path} has no targets. Give some with --targets FILE --target COLUMN."
+        )
+    table = given if isinstance(given, Targets) else _named(given)
+    values = np.asarray(table.values)
+    if values.shape != (len(run.examples), len(table.names)) or not table.names:
+        raise InputError(
+            f"The targets have shape {values.shape}, but {run.path} needs a row for each of its "
+            f"{len(run.examples):,} inputs, and a named column for each target."
+        )
+    if names:
+        values = values[:, [_position(name, table.names) for name in names]]
+    return Targets(_typed(values, kind), names or table.names)
+
+
+def _named(given: Any) -> Targets:
+    """An array, or a pandas or xarray object whose names are kept."""
+    values = np.asarray(given)
+    if values.ndim not in (1, 2):
+        raise InputError(f"Targets of shape {values.shape} must be (input,) or (input, target).")
+    if values.ndim == 1:
+        return Targets(values[:, None], (str(getattr(given, "name", None) or "y"),))
+    table = given.to_pandas() if hasattr(given, "dims") else given
+    numbered = [f"y{column}" for column in range(values.shape[1])]
+    return Targets(values, tuple(map(str, getattr(table, "columns", numbered))))
+
+
+def _position(name: str, names: Sequence[str]) -> int:
+    for spelling in (str, lambda text: text.strip().casefold()):
+        if spelling(name) in (known := [spelling(each) for each in names]):
+            return known.index(spelling(name))
+    raise InputError(
+        f'There is no target "{name}" among: {", ".join(names)}. To read it from a table, add '
+        "--targets FILE."
+    )
+
+
+def _typed(values: NDArray[Any], kind: str | None) -> NDArray[Any]:
+    import pandas as pd
+
+    _require(~pd.isna(values), values)
+    if values.dtype.kind == "O":
+        values = np.array(values.tolist())
+    if values.dtype.kind not in "biufUST":
+        raise InputError(f"Targets must be real numbers or text, not {values.dtype}.")
+    is_number = values.dtype.kind in "iuf"
+    if is_number:
+        _require(np.isfinite(values), values)
+    if kind == "regression" or (is_number and kind is None):
+        try:
+            numbers = values.astype(float)
+        except ValueError:
+            raise InputError('The target holds text, so kind cannot be "regression".') from None
+        _require(np.isfinite(numbers), values)
+        return numbers
+    if values.shape[1] != 1:
+        raise InputError(f"Labels must be one column, not {values.shape[1]}. Choose one target.")
+    is_whole = is_number and not (values % 1).any() and np.abs(values).max() < 2**63
+    return np.array((values.astype(np.int64) if is_whole else values).tolist(), str)
+
+
+def _require(usable: Bools, values: NDArray[Any]) -> None:
+    if not usable.all():
+        row, column = np.argwhere(~usable)[0]
+        raise InputError(
+            f"The target of input {row} is {values[row, column]}. Every input needs a finite "
+            "number or a label."
+        )

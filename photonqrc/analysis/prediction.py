@@ -1,0 +1,101 @@
+"""Applying a trained readout to another run."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.analysis.identity import ReservoirIdentity, differences
+from photonqrc.analysis.observed import Observed, observe
+from photonqrc.analysis.saved import SavedReadout, load_readout
+from photonqrc.arrays import Bools
+from photonqrc.errors import InputError
+from photonqrc.model.encoding import outside_range
+from photonqrc.run import Run, RunLike, open_run
+
+#: A readout takes features from as little as this share of the shots that it was trained on.
+LEAST_SHARE_OF_SHOTS = 0.5
+
+
+def predict(model: xr.Dataset | str | Path, run: RunLike, *, exact: bool = False) -> xr.DataArray:
+    """Apply a saved readout, or a result of `train`, to the shots or the exact features of `run`.
+
+    Returns numbers over (input, target), or labels over (input). The coordinate `clipped` marks
+    inputs beyond the encoding's range. Inputs with no shots, or far fewer than any training input
+    had, are left out and counted in the attribute `inputs_missing`. A run from another reservoir,
+    encoding or scaling is refused, and so is one much noisier than the training run.
+    """
+    saved = SavedReadout.of(model) if isinstance(model, xr.Dataset) else load_readout(model)
+    run = open_run(run)
+    _check_reservoir(saved, run)
+    if not exact:
+        _check_noise(saved, run)
+    observed = observe(
+        run,
+        exact=exact,
+        n_features=saved.weights.shape[0],
+        max_order=saved.max_order,
+        features=saved.features,
+    )
+    usable = _have_enough_shots(saved, observed)
+    inputs, values = observed.inputs[usable], saved.trained()(observed.values)[usable]
+    table = xr.DataArray(
+        values, {"input": inputs, "target": list(saved.targets)}, name="prediction"
+    )
+    encoder = run.setup.encoder
+    clipped = np.zeros(len(inputs), bool)
+    if encoder is not None:
+        clipped = outside_range(encoder, run.examples.inputs[inputs])
+    table = table.assign_coords(clipped=("input", clipped))
+    table.attrs["inputs_missing"] = len(run.examples) - len(inputs)
+    table.attrs["notes"] = "\n".join(_notes(run, table))
+    return table if saved.labels is None else table.isel(target=0)
+
+
+def _check_reservoir(saved: SavedReadout, run: Run) -> None:
+    if found := differences(saved.reservoir, ReservoirIdentity.of(run)):
+        listed = "".join(f"\n  {difference}" for difference in found)
+        raise InputError(
+            f"{run.path} comes from a different reservoir than the readout. What differs:{listed}\n"
+            'Run the new inputs on the same device, with reservoir = "THE TRAINING RUN" in their '
+            "experiment, or train on this run."
+        )
+
+
+def _check_noise(saved: SavedReadout, run: Run) -> None:
+    """Weights suit the noise that they were trained in; more noise is amplified."""
+    if saved.shots is None:
+        raise InputError(
+            f"The readout was trained on exact features, and would amplify the shot noise of "
+            f"{run.path}. Train on shots, or predict from exact features with --exact."
+        )
+    stored = run.shots_stored[run.shots_stored > 0]
+    if (
+        len(stored)
+        and (median := int(np.median(stored))) < LEAST_SHARE_OF_SHOTS * saved.shots.median
+    ):
+        raise InputError(
+            f"The readout was trained on {saved.shots.median:,} shots an input, and would amplify "
+            f"the noise of the {median:,} in {run.path}. Train with --shots {median}, or top the "
+            f"run up with --shots {saved.shots.median}."
+        )
+
+
+def _have_enough_shots(saved: SavedReadout, observed: Observed) -> Bools:
+    if saved.shots is None or observed.shots is None:
+        return np.ones(len(observed.inputs), bool)
+    return observed.shots >= LEAST_SHARE_OF_SHOTS * saved.shots.fewest
+
+
+def _notes(run: Run, table: xr.DataArray) -> list[str]:
+    notes = []
+    if missing := table.attrs["inputs_missing"]:
+        notes.append(f"Inputs with too few shots for this readout have no prediction: {missing:,}.")
+    if clipped := int(table["clipped"].sum()):
+        notes.append(f"Inputs beyond the encoding's range count as its nearest edge: {clipped:,}.")
+    if run.setup.encoder is None:
+        notes.append(
+            "Both runs were imported without an experiment, so nothing shows whether their "
+            "unitary and encoding are the same."
+        )
+    return notes

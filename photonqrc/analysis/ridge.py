@@ -1,0 +1,100 @@
+"""Ridge regression, with its penalty chosen by leave-one-out error in closed form."""
+
+import numpy as np
+
+from photonqrc.analysis.fitting import EPSILON, Fit, LinearMap, least_error
+from photonqrc.arrays import Floats
+
+#: Penalties in units of the largest eigenvalue of ZᵀZ. The strongest comes first and wins a tie.
+PENALTIES = np.logspace(3, -16, 58)
+#: Above this size the Gram matrix is used: several times faster than an SVD, at half the digits.
+LARGEST_SVD = 128
+#: A feature that varies by less than this share of its mean varies only by rounding.
+ROUNDING = 1e-13
+
+
+def fit_ridge(
+    features: Floats, targets: Floats, importance: Floats | None = None, *, shared: bool = False
+) -> Fit:
+    """Minimise Σ_i c_i (y_i − z_i·w − b)² + λ |w|², for standardised features z and importance c.
+
+    `features` is (input, feature), `targets` is (input, target) and `importance` is (input,). Each
+    target gets its own λ unless `shared`. With Z = U S Vᵀ, the fit is Ŷ = U S² / (S² + λ) Uᵀ Y, so
+    one decomposition serves every λ.
+    """
+    rows = len(features)
+    share = np.full(rows, 1 / rows) if importance is None else importance / importance.sum()
+    center, level = share @ features, share @ targets
+    root = np.sqrt(share)[:, None]
+    standard = features - center
+    standard *= root
+    inverse_scale = _inverse_scale(features, standard, center)
+    standard *= inverse_scale
+    centred = (targets - level) * root
+
+    left, variances, right = _decompose(standard)
+    projected = left.T @ centred
+    penalties = PENALTIES * variances.max(initial=1.0)
+    errors = _leave_one_out(left, variances, centred, projected, share, penalties)
+    best = least_error(errors, shared)
+
+    shrunk = projected / (variances[:, None] + penalties[best])
+    weights = standard.T @ (left @ shrunk) if right is None else right @ shrunk
+    weights *= inverse_scale[:, None]
+    error = errors[best, np.arange(len(best))]
+    return Fit(LinearMap(weights, level - center @ weights), error, {"penalty": penalties[best]})
+
+
+def _inverse_scale(features: Floats, centred: Floats, center: Floats) -> Floats:
+    """1 / standard deviation, and 0 for a feature that training can say nothing of.
+
+    A feature that fired in one row alone could fit that row, but never be validated on another.
+    """
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred))
+    usable = (spread > ROUNDING * np.abs(center)) & (np.count_nonzero(features, axis=0) > 1)
+    return np.asarray(1 / np.where(usable, spread, np.inf))
+
+
+def _decompose(standard: Floats) -> tuple[Floats, Floats, Floats | None]:
+    """U, S² and V S, to the numerical rank. V is left out where it would be as large as Z."""
+    rows, width = standard.shape
+    if min(rows, width) <= LARGEST_SVD and width <= 32 * LARGEST_SVD:
+        left, values, right = np.linalg.svd(standard, full_matrices=False)
+        rank = np.count_nonzero(values > values[0] * EPSILON * (rows + width))
+        return left[:, :rank], values[:rank] ** 2, right[:rank].T * values[:rank]
+    gram = standard @ standard.T if rows <= width else standard.T @ standard
+    variances, vectors = np.linalg.eigh(gram)
+    kept = variances > variances[-1] * EPSILON * len(gram)
+    variances, vectors = variances[kept], vectors[:, kept]
+    if rows <= width:
+        return vectors, variances, None
+    return standard @ (vectors / np.sqrt(variances)), variances, vectors * np.sqrt(variances)
+
+
+def _leave_one_out(
+    left: Floats,
+    variances: Floats,
+    centred: Floats,
+    projected: Floats,
+    share: Floats,
+    penalties: Floats,
+) -> Floats:
+    """The error over (penalty, target): row i, left out, misses by (y_i − ŷ_i) / (1 − H_ii).
+
+    Both are summed from what the penalty holds back and what lies outside the features' span, so
+    that neither is a small difference of large numbers.
+    """
+    held_back = penalties / (variances[:, None] + penalties)
+    squares = left**2
+    outside = 1 - share - squares.sum(axis=1)
+    unexplained = centred - left @ projected
+    spanned = outside < 1e-9
+    outside[spanned], unexplained[spanned] = 0, 0
+    freedom = np.maximum(outside[:, None] + squares @ held_back, 1e-100)
+    errors = np.empty((len(penalties), centred.shape[1]))
+    for target in range(centred.shape[1]):
+        missed = left @ (held_back * projected[:, [target]])
+        missed += unexplained[:, [target]]
+        missed /= freedom
+        errors[:, target] = np.einsum("ij,ij->j", missed, missed)
+    return errors

@@ -1,0 +1,127 @@
+"""A trained readout as a JSON file."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import xarray as xr
+from pydantic import Field, model_validator
+
+from photonqrc.analysis.fitting import Fit, LinearMap
+from photonqrc.analysis.identity import Array, ReservoirIdentity
+from photonqrc.analysis.methods import Trained
+from photonqrc.data.export import replacing
+from photonqrc.errors import InputError, LimitError
+from photonqrc.spec.base import Frozen
+
+FORMAT = "photonqrc-readout"
+VERSION = 1
+MAX_BYTES = 1_000_000_000
+
+
+class TrainingShots(Frozen):
+    """Over the training inputs."""
+
+    median: int = Field(ge=1)
+    fewest: int = Field(ge=1)
+
+
+class SavedReadout(Frozen):
+    format: str = FORMAT
+    version: int = VERSION
+    method: str
+    features: Literal["moments", "covariances"]
+    max_order: int = Field(ge=1)
+    #: None for exact features.
+    shots: TrainingShots | None
+    targets: tuple[str, ...] = Field(min_length=1)
+    #: None for regression.
+    labels: tuple[str, ...] | None = Field(min_length=1)
+    #: (feature, output), with an output for each label or else for each target.
+    weights: Array
+    intercept: list[float]
+    reservoir: ReservoirIdentity
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        outputs = len(self.labels or self.targets)
+        if self.weights.shape[1:] != (outputs,) or len(self.intercept) != outputs:
+            raise ValueError(f"weights and intercept must have {outputs} output(s)")
+        return self
+
+    @classmethod
+    def of(cls, result: xr.Dataset) -> Self:
+        """The readout in a result of `train`."""
+        attrs = result.attrs
+        if "reservoir" not in attrs or "weights" not in result:
+            raise InputError("This Dataset holds no readout. Give the result of train().")
+        classifies = attrs["kind"] == "classification"
+        shots = None
+        if attrs["source"] == "shots":
+            shots = TrainingShots(median=attrs["shots"], fewest=attrs["shots_fewest"])
+        return cls(
+            method=attrs["method"],
+            features=attrs["features"],
+            max_order=attrs["max_order"],
+            shots=shots,
+            targets=[attrs["target_name"]] if classifies else result["target"].values.tolist(),
+            labels=result["label"].values.tolist() if classifies else None,
+            weights=Array.of(result["weights"].transpose("feature", ...).values),
+            intercept=result["intercept"].values.tolist(),
+            reservoir=ReservoirIdentity.model_validate_json(attrs["reservoir"]),
+        )
+
+    def trained(self) -> Trained:
+        linear = LinearMap(self.weights.array, np.array(self.intercept))
+        labels = None if self.labels is None else np.array(self.labels)
+        return Trained(Fit(linear, np.full(len(self.intercept), np.nan)), labels)
+
+
+def check_destination(path: str | Path) -> None:
+    """A readout may replace an earlier readout, and nothing else."""
+    if Path(path).exists():
+        try:
+            _read(Path(path))
+        except InputError:
+            raise InputError(
+                f"{path} exists and is not a saved readout, so it is not replaced. "
+                "Choose another name."
+            ) from None
+
+
+def save_readout(result: xr.Dataset, path: str | Path) -> None:
+    """Save the readout in a result of `train`, with what `predict` needs to check a run."""
+    text = SavedReadout.of(result).model_dump_json(indent=1)
+    check_destination(path)
+    with replacing(path) as file:
+        file.write(text + "\n")
+
+
+def load_readout(path: str | Path) -> SavedReadout:
+    content = _read(Path(path))
+    if content.get("version") != VERSION:
+        raise InputError(
+            f"{path} has format version {content.get('version')}, and this photonqrc reads "
+            f"version {VERSION}. Upgrade photonqrc, or train again."
+        )
+    return SavedReadout.parse(content, path)
+
+
+def _read(path: Path) -> dict[str, object]:
+    not_one = f"{path} is not a saved readout. Make one with: photonqrc train RUN --out MODEL"
+    if path.is_dir():
+        raise InputError(not_one)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise LimitError(f"{path} is over {MAX_BYTES:,} bytes, too large for a readout.")
+        text = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError):
+        raise InputError(not_one) from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(not_one)
+    return content

@@ -1,0 +1,180 @@
+"""Training and scoring a readout on a stored run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from photonqrc.analysis import scores
+from photonqrc.analysis.comparison import score_baselines
+from photonqrc.analysis.identity import ReservoirIdentity
+from photonqrc.analysis.lesson import SPLITS, Lesson, TargetsLike, resolve_targets
+from photonqrc.analysis.methods import Trained, fit_readout, resolve_method
+from photonqrc.analysis.observed import Observed, observe, training_noise
+from photonqrc.analysis.saved import check_destination, save_readout
+from photonqrc.arrays import Texts
+from photonqrc.run import Run, RunLike, open_run
+from photonqrc.seeds import stream
+
+
+def train(
+    run: RunLike,
+    *,
+    shots: int | None = None,
+    exact: bool = False,
+    n_features: int | None = None,
+    max_order: int | None = None,
+    features: str = "moments",
+    method: str = "ridge",
+    targets: TargetsLike | None = None,
+    target: str | Sequence[str] | None = None,
+    kind: str | None = None,
+    baselines: bool = True,
+    seed: int = 0,
+    out: str | Path | None = None,
+) -> xr.Dataset:
+    """Fit ŷ = features @ weights + intercept to the training inputs, and score both splits.
+
+    The features come from all shots, from a subset of `shots` an input, or from the model if
+    `exact`. They are the "moments" up to `max_order` or means with "covariances", cut to the first
+    `n_features`. `method` is "ridge", "pinv", "relative" or "eigentask". `targets` replaces the
+    run's own by an array or a table's path, `target` names the columns to learn, and `kind` forces
+    "classification" or "regression". `seed` fixes the subset, the bootstrap and the baselines.
+    `out` saves the readout for `predict`.
+
+    For numbers, the result has `nmse` and `r2` over (split), `prediction` and `truth` over
+    (input, target), and `weights` over (feature, target). For labels, it has `accuracy` over
+    (split), `confusion` over (split, true_label, predicted_label), `prediction` and `truth` over
+    (input), and `weights` over (feature, label). Inputs with no shots are left out, and counted in
+    the attribute `inputs_missing`. An undefined score is NaN, and the attribute `notes` says why.
+    """
+    run, method = open_run(run), resolve_method(method)
+    wanted = resolve_targets(run, targets, target, kind)
+    if out is not None:
+        check_destination(out)
+    observed = observe(
+        run,
+        shots=shots,
+        exact=exact,
+        n_features=n_features,
+        max_order=max_order,
+        features=features,
+        seed=seed,
+    )
+    lesson = Lesson.of(run, wanted, observed.inputs)
+    rows = lesson.is_train
+    noise = training_noise(run, observed, shots, seed) if method == "eigentask" else None
+    readout = fit_readout(method, observed.values[rows], lesson.truth[rows], noise)
+    prediction = readout(observed.values)
+
+    if readout.labels is None:
+        result = _regression(lesson, prediction, wanted.names, seed)
+    else:
+        result = _classification(lesson, prediction, readout.labels, wanted.names[0])
+    result = result.assign_coords(
+        split=list(SPLITS),
+        bound=["low", "high"],
+        input=observed.inputs,
+        is_train=("input", rows),
+        feature=pd.Index(observed.names, dtype=object),
+    )
+    result.update({name: ("split", value) for name, value in lesson.scores(prediction).items()})
+    result.update(_parameters(readout))
+    if baselines:
+        result.update(score_baselines(lesson, len(observed.names), method, seed))
+    result.attrs |= _description(run, observed, lesson) | {"method": method, "seed": seed}
+    if out is not None:
+        save_readout(result, out)
+    return result
+
+
+def _regression(
+    lesson: Lesson, prediction: NDArray[Any], names: Sequence[str], seed: int
+) -> xr.Dataset:
+    pairs = [(prediction[rows], lesson.truth[rows]) for rows in lesson.splits]
+    rng = stream(seed, "bootstrap")
+    intervals = np.array([scores.regression_intervals(*pair, rng) for pair in pairs])
+    return xr.Dataset(
+        {
+            "nmse_interval": (("split", "bound"), intervals[:, 0]),
+            "r2_interval": (("split", "bound"), intervals[:, 1]),
+            "nmse_by_target": (("split", "target"), [scores.nmse(*pair) for pair in pairs]),
+            "r2_by_target": (("split", "target"), [scores.r2(*pair) for pair in pairs]),
+            "prediction": (("input", "target"), prediction),
+            "truth": (("input", "target"), lesson.truth),
+        },
+        {"target": list(names)},
+        {"kind": "regression"},
+    )
+
+
+def _classification(lesson: Lesson, prediction: Texts, learnt: Texts, name: str) -> xr.Dataset:
+    guess, truth = prediction[:, 0], lesson.truth[:, 0]
+    labels = scores.distinct_labels(truth)
+    matrices = np.array([scores.confusion(guess[s], truth[s], labels) for s in lesson.splits])
+    intervals = [scores.accuracy_interval(each.trace(), each.sum()) for each in matrices]
+    return xr.Dataset(
+        {
+            "accuracy_interval": (("split", "bound"), intervals),
+            "confusion": (("split", "true_label", "predicted_label"), matrices),
+            "prediction": ("input", guess),
+            "truth": ("input", truth),
+        },
+        {"label": learnt, "true_label": labels, "predicted_label": labels},
+        {"kind": "classification", "target_name": name},
+    )
+
+
+def _parameters(readout: Trained) -> dict[str, Any]:
+    output = "target" if readout.labels is None else "label"
+    fit = readout.fit
+    return {
+        "weights": (("feature", output), fit.map.weights),
+        "intercept": (output, fit.map.intercept),
+    } | {name: (output, values) for name, values in fit.chosen.items()}
+
+
+def _description(run: Run, observed: Observed, lesson: Lesson) -> dict[str, Any]:
+    """Attributes of types that netCDF and Zarr can both hold."""
+    missing = len(run.examples) - len(observed.inputs)
+    described: dict[str, Any] = {
+        "source": "exact" if observed.shots is None else "shots",
+        "features": observed.feature_set,
+        "max_order": observed.order,
+        "n_features": len(observed.names),
+        "inputs_train": int(lesson.is_train.sum()),
+        "inputs_test": int((~lesson.is_train).sum()),
+        "inputs_missing": missing,
+        "notes": "\n".join(_notes(lesson, missing)),
+        "reservoir": ReservoirIdentity.of(run).model_dump_json(),
+    }
+    if observed.shots is not None:
+        used = observed.shots[lesson.is_train]
+        described |= {"shots": int(np.median(used)), "shots_fewest": int(used.min())}
+    return described
+
+
+def _notes(lesson: Lesson, missing: int) -> list[str]:
+    """What a reader of the scores must know."""
+    notes = [f"Inputs with no shots are left out: {missing:,}."] if missing else []
+    if lesson.is_train.all():
+        notes.append("There are no test scores: no input with features is held out.")
+    if lesson.truth.dtype.kind == "U":
+        unseen = np.setdiff1d(lesson.truth, lesson.truth[lesson.is_train])
+        if len(unseen):
+            listed = ", ".join(map(repr, unseen[:10].tolist())) + ", …" * (len(unseen) > 10)
+            notes.append(
+                f"Labels in no training row are never predicted, and count as errors: {listed}."
+            )
+        return notes
+    for split, rows in zip(SPLITS, lesson.splits, strict=True):
+        truth = lesson.truth[rows]
+        if (truth == 0).any():
+            notes.append(f"The {split} NMSE is undefined: it divides by a target that is 0.")
+        if len(truth) and not np.ptp(truth, axis=0).all():
+            notes.append(f"The {split} R² is undefined: a target does not vary.")
+    return notes

@@ -1,0 +1,165 @@
+"""`photonqrc train`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from photonqrc.cli.common import (
+    Exact,
+    Json,
+    MaxOrder,
+    NFeatures,
+    RunPath,
+    Shots,
+    print_json,
+    print_table,
+    printable,
+    tell,
+)
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SCORE_TITLES = {"r2": "R^2", "nmse": "NMSE", "accuracy": "accuracy"}
+BASELINE_TITLES = {"elm": "paper's ELM", "elm_bias": "ELM with biases", "linear": "linear fit"}
+#: The terminal shows this many labels or targets one by one; --json has them all.
+MOST_LISTED = 12
+
+
+def _text(name: str, metavar: str, explanation: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=explanation)
+
+
+def train(
+    run: RunPath,
+    shots: Shots = None,
+    exact: Exact = False,
+    n_features: NFeatures = None,
+    max_order: MaxOrder = None,
+    features: Annotated[str, _text("--features", "SET", "moments or covariances.")] = "moments",
+    method: Annotated[
+        str, _text("--method", "METHOD", "ridge, pinv (the paper's), relative or eigentask.")
+    ] = "ridge",
+    targets: Annotated[
+        Path | None, _text("--targets", "FILE", "New targets: a table with a row an input.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, _text("--target", "COLUMN", "The column to learn. Repeat for several.")
+    ] = None,
+    kind: Annotated[
+        str | None, _text("--kind", "KIND", "Force classification or regression.")
+    ] = None,
+    baselines: Annotated[bool, typer.Option(help="Score classical models too.")] = True,
+    seed: Annotated[int, _text("--seed", "N", "For the subset, bootstrap and baselines.")] = 0,
+    out: Annotated[Path | None, _text("--out", "MODEL", "Save the readout, as JSON.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a readout to a run's training inputs, and score it beside classical baselines."""
+    from photonqrc.analysis import training
+
+    result = training.train(
+        run,
+        shots=shots,
+        exact=exact,
+        n_features=n_features,
+        max_order=max_order,
+        features=features,
+        method=method,
+        targets=targets,
+        target=target,
+        kind=kind,
+        baselines=baselines,
+        seed=seed,
+        out=out,
+    )
+    if as_json:
+        print_json(summary(result) | {"model": out})
+    else:
+        print_table([*_setting_rows(result), *([("saved as", out)] if out else [])])
+        for rows in (score_rows(result), _detail_rows(result)):
+            if table := list(rows):
+                typer.echo()
+                print_table(table)
+    if result.attrs["notes"]:
+        tell(result.attrs["notes"])
+
+
+def _scores(result: "xr.Dataset") -> list[str]:
+    return [name for name in SCORE_TITLES if name in result]
+
+
+def summary(result: "xr.Dataset") -> dict[str, Any]:
+    """A result of `train` without its large tables, for JSON."""
+    facts = {key: value for key, value in result.attrs.items() if key != "reservoir"}
+    facts |= {"shots": facts.get("shots"), "notes": facts["notes"].splitlines()}
+    names = _scores(result)
+    for split in ("train", "test"):
+        part = result.sel(split=split)
+        facts[split] = {key: part[key] for name in names for key in (name, f"{name}_interval")}
+        if "confusion" in result:
+            facts[split]["confusion"] = part["confusion"]
+        else:
+            facts[split]["by_target"] = {
+                target: {name: part[f"{name}_by_target"][k] for name in names}
+                for k, target in enumerate(result["target"].values)
+            }
+    if "confusion" in result:
+        facts["labels"] = result["true_label"]
+    facts["baselines"] = {
+        baseline: {"n_features": part["baseline_n_features"], "rho": part["baseline_rho"]}
+        | {
+            split: {name: part[f"baseline_{name}"].sel(split=split) for name in names}
+            for split in ("train", "test")
+        }
+        for baseline, part in _baselines(result)
+    }
+    return facts
+
+
+def _baselines(result: "xr.Dataset") -> list[tuple[str, "xr.Dataset"]]:
+    names = result["baseline"].values.tolist() if "baseline" in result.coords else []
+    return [(name, result.sel(baseline=name)) for name in names]
+
+
+def _setting_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
+    facts = result.attrs
+    source = f"{facts['shots']:,} shots an input" if "shots" in facts else "the model (exact)"
+    yield "method", facts["method"]
+    yield "features", f"{facts['n_features']:,}, from {source}"
+    yield "inputs", f"{facts['inputs_train']:,} to train, {facts['inputs_test']:,} to test"
+
+
+def score_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
+    """A header, the reservoir's scores and the baselines'."""
+    names = _scores(result)
+    titles = [f"{split} {SCORE_TITLES[name]}" for name in names for split in ("train", "test")]
+    yield ["", "features", *titles]
+    own = [score for name in names for score in result[name].values]
+    yield ["reservoir", result.attrs["n_features"], *own]
+    bounds = [pair for name in names for pair in result[f"{name}_interval"].values]
+    yield ["  95% interval", "", *(_span(*pair) for pair in bounds)]
+    for baseline, part in _baselines(result):
+        theirs = [score for name in names for score in part[f"baseline_{name}"].values]
+        yield [BASELINE_TITLES[baseline], part["baseline_n_features"], *theirs]
+
+
+def _span(low: float, high: float) -> str:
+    return f"{printable(low)} to {printable(high)}" if low <= high else "n/a"
+
+
+def _detail_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
+    """The test's confusion matrix, or its scores target by target."""
+    test = result.sel(split="test")
+    if not result.attrs["inputs_test"]:
+        return
+    if "confusion" in result and result.sizes["true_label"] <= MOST_LISTED:
+        labels = result["true_label"].values
+        yield ["test: true \\ predicted", *labels]
+        for label, row in zip(labels, test["confusion"].values, strict=True):
+            yield [label, *row]
+    elif 1 < result.sizes.get("target", 0) <= MOST_LISTED:
+        yield ["target", "test R^2", "test NMSE"]
+        columns = (test[name].values for name in ("target", "r2_by_target", "nmse_by_target"))
+        yield from map(list, zip(*columns, strict=True))
