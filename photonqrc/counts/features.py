@@ -22,8 +22,8 @@ def resolve_order(modes: int, max_order: int | None) -> int:
     """The highest order to compute: by default all of them up to 6 modes, and 2 above."""
     if max_order is None:
         return modes if modes <= ALL_ORDERS_UP_TO_MODES else 2
-    if not isinstance(max_order, Integral) or max_order < 1:
-        raise InputError(f"max_order = {max_order} must be a whole number of at least 1.")
+    if isinstance(max_order, bool) or not isinstance(max_order, Integral) or max_order < 1:
+        raise InputError(f"max_order = {max_order!r} must be a whole number of at least 1.")
     order = min(int(max_order), modes)
     if count_features(modes, order) > MAX_FEATURES:
         raise LimitError(
@@ -44,7 +44,8 @@ def feature_modes(modes: int, order: int) -> tuple[tuple[int, ...], ...]:
 
 @lru_cache(maxsize=8)
 def feature_names(modes: int, order: int) -> tuple[str, ...]:
-    return tuple("*".join(f"n{m}" for m in subset) for subset in feature_modes(modes, order))
+    names = [f"n{mode}" for mode in range(modes)]
+    return tuple("*".join(s) for size in range(1, order + 1) for s in combinations(names, size))
 
 
 @lru_cache(maxsize=8)

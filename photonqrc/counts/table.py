@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from photonqrc.arrays import Bools, Ints, Patterns
-from photonqrc.errors import InputError
 
-MAX_COUNT = np.iinfo(np.int16).max
+if TYPE_CHECKING:
+    import xarray as xr
+
+MAX_COUNT = int(np.iinfo(np.int16).max)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Counts:
     """A histogram for each block or, where a block is ordered, its shots one by one in time."""
 
@@ -36,8 +38,11 @@ class Counts:
 
     @cached_property
     def block_shots(self) -> Ints:
-        running = np.concatenate([[0], np.cumsum(self.multiplicity)])
-        return np.diff(running[self.block_edges])
+        shots = np.diff(self.block_edges).astype(np.int64)
+        if not self.block_ordered.all():
+            filled = shots > 0
+            shots[filled] = np.add.reduceat(self.multiplicity, self.block_edges[:-1][filled])
+        return shots
 
     def batches(self) -> Iterator["Counts"]:
         yield self
@@ -50,18 +55,43 @@ class Counts:
             np.require(self.block_edges, np.int64, "CW"),
         )
 
+    def shots(self, input: int = 0, *, seed: int = 0) -> "xr.DataArray":
+        """An input's shots over (shot, mode). A histogram's come in a seeded random order."""
+        from photonqrc.counts.shots import labelled_shots
+
+        return labelled_shots(self, input, seed=seed)
+
+    def histogram(self, input: int = 0) -> "xr.Dataset":
+        """An input's distinct patterns, commonest first: `pattern` (row, mode), `shots` (row)."""
+        from photonqrc.counts.shots import labelled_histogram
+
+        return labelled_histogram(self, input)
+
+    def __repr__(self) -> str:
+        shots = shots_by_circuit(self)
+        low, high = (shots.min(), shots.max()) if len(shots) else (0, 0)
+        each = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+        ordered = self.block_ordered
+        form = "in time order" if ordered.all() else "mixed" if ordered.any() else "as histograms"
+        return (
+            f"<Counts: {self.n_circuits:,} inputs, {self.modes} modes, {each} shots an input, "
+            f"{form} in {len(self.pattern):,} rows>"
+        )
+
     @classmethod
     def from_shots(cls, shots: ArrayLike) -> Self:
-        """Counts from shots in time order, shaped (shot, mode) or (input, shot, mode)."""
-        array = np.asarray(shots)
-        pattern = array.astype(np.int16)
-        if array.ndim not in (2, 3) or (pattern != array).any() or (pattern < 0).any():
-            raise InputError("Shots must be whole numbers, as (shot, mode) or (input, shot, mode).")
-        inputs, each, modes = pattern.shape if pattern.ndim == 3 else (1, *pattern.shape)
+        """A checked copy of shots in time order, shaped (shot, mode) or (input, shot, mode).
+
+        A list of (shot, mode) arrays may have a different number of shots for each input.
+        """
+        from photonqrc.counts.given import stacked_shots
+
+        pattern, each = stacked_shots(shots)
+        inputs = len(each)
         return cls(
-            pattern.reshape(-1, modes),
-            np.ones(inputs * each, np.int64),
-            np.arange(inputs + 1) * each,
+            pattern,
+            np.broadcast_to(np.int64(1), len(pattern)),
+            np.concatenate([[0], np.cumsum(each)]),
             np.arange(inputs),
             np.ones(inputs, bool),
             inputs,

@@ -1,7 +1,118 @@
-"""Merging repeated patterns, so that each is expanded into features once."""
+"""Merging repeated patterns, so that a common one is expanded into features once."""
 
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photonqrc.arrays import Ints, Patterns
+from photonqrc.compiled import in_threads, kernel
 from photonqrc.counts.table import Counts
+
+#: A 64-bit word holds four counts, and four words interleave into a key of four bits a mode.
+COUNTS_A_WORD = 4
+MAX_KEYED_MODES = 16
+ROWS_WORTH_TALLYING = 20_000
+MAX_SLOT_BITS = 18
+STRETCH = 512
+
+Words = NDArray[np.uint64]
+
+_ABOVE_FOUR_BITS = np.uint64(0xFFF0_FFF0_FFF0_FFF0)
+_FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
+_4, _8, _12 = np.uint64(4), np.uint64(8), np.uint64(12)
 
 
 def tally(counts: Counts) -> Counts:
-    return counts
+    """The same shots in fewer rows, where that pays. A pattern may still have several rows."""
+    rows, blocks = len(counts.pattern), len(counts.block_circuit)
+    if rows < ROWS_WORTH_TALLYING or counts.modes > MAX_KEYED_MODES:
+        return counts
+    if not counts.block_ordered.all():
+        return counts
+    words, edges = _words(counts.pattern), np.array(counts.block_edges, np.int64)
+    slot_bits = min(MAX_SLOT_BITS, counts.modes + 10)
+
+    def merge(some: slice) -> tuple[Ints, Ints]:
+        own_edges = edges[some.start : some.stop + 1]
+        room = 1 + int(own_edges[-1] - own_edges[0])
+        first_row, times = np.empty(room, np.int64), np.empty(room, np.int64)
+        slots = np.zeros((1 << slot_bits, 2), np.uint64)
+        shift, entries = np.uint64(64 - slot_bits), np.empty(STRETCH, np.uint64)
+        end = _merge(words, own_edges, slots, shift, entries, first_row, times)
+        return first_row[1:end], times[1:end]
+
+    parts = in_threads(merge, blocks, 1 + blocks * ROWS_WORTH_TALLYING // rows)
+    first_row, times = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return replace(
+        counts,
+        pattern=counts.pattern.take(first_row, axis=0),
+        multiplicity=times,
+        block_edges=np.searchsorted(first_row, edges),
+        block_ordered=np.zeros(blocks, bool),
+    )
+
+
+def _words(pattern: Patterns) -> Words:
+    """(row, m): the counts of modes m to m + 3 as one word. The words overlap in memory."""
+    rows, modes = pattern.shape
+    if modes < COUNTS_A_WORD:
+        padded = np.zeros((rows, COUNTS_A_WORD), np.int16)
+        for mode in range(modes):
+            padded[:, mode] = pattern[:, mode]
+        pattern = padded
+    pattern = np.require(pattern, np.int16, "CW")
+    shape = (rows, pattern.shape[1] - COUNTS_A_WORD + 1)
+    return np.ndarray(shape, np.uint64, pattern, strides=pattern.strides)
+
+
+@kernel
+def _merge(
+    words: Words,
+    edges: Ints,
+    slots: Words,
+    shift: np.uint64,
+    entries: Words,
+    first_row: Ints,
+    times: Ints,
+) -> int:
+    """Fill entries 1 up to the result with a row and how often its block repeats it.
+
+    A slot remembers the (key, entry) that last hashed to it. A pattern that was pushed out, or
+    whose counts do not fit a key, gets a new entry. Unsigned indices spare Numba a sign check.
+    """
+    last = words.shape[1] - 1
+    second, third = 4 if last > 4 else last, 8 if last > 8 else last
+    end = 1
+    for block in range(len(edges) - 1):
+        block_start, stop = np.uint64(end), edges[block + 1]
+        for start in range(edges[block], stop, STRETCH):
+            size = STRETCH if start + STRETCH < stop else stop - start
+            for k in range(size):
+                row = np.uint64(start + k)
+                a, b, c, d = words[row, 0], words[row, second], words[row, third], words[row, last]
+                if not (a | b | c | d) & _ABOVE_FOUR_BITS:
+                    key = a | b << _4 | c << _8 | d << _12
+                    slot = key * _FIBONACCI >> shift
+                    entry = slots[slot, 1]
+                    if slots[slot, 0] == key and entry >= block_start:
+                        entries[k] = entry
+                        continue
+                    slots[slot, 0], slots[slot, 1] = key, end
+                entries[k], first_row[end], times[end] = end, row, 0
+                end += 1
+            _count(entries, size, times)
+    return end
+
+
+@kernel
+def _count(entries: Words, size: int, times: Ints) -> None:
+    """Apart from the look-ups and in fours, as a load may wait for every earlier store's address."""
+    for k in range(size >> 2):
+        a, b, c, d = entries[4 * k], entries[4 * k + 1], entries[4 * k + 2], entries[4 * k + 3]
+        times[a] += 1
+        times[b] += 1
+        times[c] += 1
+        times[d] += 1
+    for k in range(size & ~3, size):
+        times[entries[k]] += 1
