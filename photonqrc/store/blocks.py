@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from photonqrc.arrays import Bools, Ints, Patterns, Texts
 from photonqrc.counts.table import MAX_COUNT, Counts
 from photonqrc.errors import InputError
+from photonqrc.spec.experiment import MAX_SHOTS
 from photonqrc.store.chunks import Values, checksum
 
 _TIME = "datetime64[us]"
@@ -114,7 +115,7 @@ def checked_counts(counts: Counts, modes: int, n_circuits: int, n_jobs: int) -> 
     """The counts in the types that are stored, if they fit a run of this size."""
     pattern, multiplicity, edges = counts.pattern, counts.multiplicity, counts.block_edges
     circuit, ordered = counts.block_circuit, counts.block_ordered
-    shapes = {
+    shapes: dict[str, tuple[Values, tuple[int, ...]]] = {
         "pattern": (pattern, (len(pattern), modes)),
         "multiplicity": (multiplicity, (len(pattern),)),
         "block_circuit": (circuit, (n_jobs,)),
@@ -130,9 +131,9 @@ def checked_counts(counts: Counts, modes: int, n_circuits: int, n_jobs: int) -> 
         if values.size and values.dtype.kind not in "iub":
             raise _refusal(f"{name} holds {values.dtype} values and not integers")
     _check_range("pattern", pattern, MAX_COUNT)
-    _check_range("multiplicity", multiplicity, np.iinfo(np.int64).max)
+    _check_range("multiplicity", multiplicity, MAX_SHOTS)
     _check_range("block_circuit", circuit, n_circuits - 1)
-    rows = np.diff(edges.astype(np.int64))
+    rows: Ints = np.diff(edges.astype(np.int64))
     if edges[0] != 0 or edges[-1] != len(pattern) or (rows < 0).any():
         raise _refusal(f"block_edges must rise from 0 to the number of rows, {len(pattern)}")
     if ((multiplicity != 1) & np.repeat(ordered.astype(bool), rows)).any():

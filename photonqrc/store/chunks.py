@@ -18,9 +18,10 @@ from photonqrc.store.files import Folder
 
 Values = NDArray[Any]
 
-CHUNK_BYTES = 2**21
-TEXT_CHUNK_ROWS = 2**16
+#: A commit compresses the last chunk again, so this sets the cost of a small one.
+CHUNK_BYTES = 2**20
 COMPRESSION_LEVEL = 1
+BLOSC_BLOCK_BYTES = 2**18
 
 # No chunk of ours consists of these. So other readers show a lost chunk as nonsense and not as
 # vacuum, and other writers, which drop chunks that hold only the fill value, keep all of ours.
@@ -43,6 +44,10 @@ def checksum(values: Values, start: int = 0) -> int:
     return int(google_crc32c.extend(start, values.ravel().view(np.uint8)))
 
 
+def rows_in_chunk(values: Values) -> int:
+    return CHUNK_BYTES // (values.itemsize * max(1, math.prod(values.shape[1:])))
+
+
 @dataclass(frozen=True)
 class Array:
     """What the manifest says of one array."""
@@ -58,12 +63,8 @@ class Array:
     @classmethod
     def holding(cls, name: str, dims: tuple[str, ...], values: Values) -> Self:
         """An array for these values, in chunks that suit its final size."""
-        if values.dtype == object:
-            data_type, most = "string", TEXT_CHUNK_ROWS
-        else:
-            data_type = values.dtype.name
-            most = CHUNK_BYTES // (values.itemsize * max(1, math.prod(values.shape[1:])))
-        rows = max(1, min(most, len(np.atleast_1d(values))))
+        data_type = "string" if values.dtype == object else values.dtype.name
+        rows = max(1, min(rows_in_chunk(values), len(np.atleast_1d(values))))
         return cls(name, data_type, dims, values.shape, rows, checksum(values))
 
     @property
@@ -80,7 +81,7 @@ class Array:
 
     def key(self, chunk: int) -> str:
         indices = [chunk, *[0] * len(self.shape)][: len(self.shape)]
-        return ".".join([f"{self.name}/c", *map(str, indices)])
+        return "/".join([self.name, "c", *map(str, indices)])
 
     def metadata(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """The content of the array's zarr.json."""
@@ -92,7 +93,7 @@ class Array:
             "cname": "zstd",
             "clevel": COMPRESSION_LEVEL,
             "shuffle": "noshuffle" if self.dtype == object else "bitshuffle",
-            "blocksize": 0,
+            "blocksize": BLOSC_BLOCK_BYTES,
         }
         return {
             "zarr_format": 3,
@@ -103,7 +104,7 @@ class Array:
                 "name": "regular",
                 "configuration": {"chunk_shape": chunk_shape[: len(self.shape)]},
             },
-            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
             "fill_value": _FILL[self.data_type],
             "codecs": [
                 as_text if self.dtype == object else as_bytes,
@@ -134,15 +135,16 @@ class Array:
             content, shuffle = VLenUTF8().encode(chunk.ravel()), Blosc.NOSHUFFLE
         else:
             content, shuffle = chunk, Blosc.BITSHUFFLE
-        compressed = Blosc("zstd", COMPRESSION_LEVEL, shuffle).encode(content)
+        compressed = Blosc("zstd", COMPRESSION_LEVEL, shuffle, BLOSC_BLOCK_BYTES).encode(content)
         return bytes(CRC32C(location="end").encode(compressed))
 
     def decode(self, content: bytes) -> Values:
         plain = Blosc().decode(CRC32C(location="end").decode(content))
-        flat = (
-            VLenUTF8().decode(plain) if self.dtype == object else np.frombuffer(plain, self.dtype)
-        )
-        return np.reshape(flat, (self.chunk_rows, *self.shape[1:]))
+        shape = (self.chunk_rows, *self.shape[1:])
+        if self.dtype != object:
+            return np.frombuffer(plain, self.dtype).reshape(shape)
+        # Given a place for the texts, the codec checks their number before it allocates.
+        return np.reshape(VLenUTF8().decode(plain, np.empty(math.prod(shape), object)), shape)
 
 
 class Cursor:

@@ -11,7 +11,7 @@ from photonqrc.errors import InputError
 from photonqrc.spec.data import Targets
 from photonqrc.spec.setup import RunRecord, Setup
 from photonqrc.store.blocks import Blocks
-from photonqrc.store.chunks import CHUNK_BYTES, Array, Values
+from photonqrc.store.chunks import Array, Values, rows_in_chunk
 from photonqrc.store.commit import commit
 from photonqrc.store.layout import FORMAT_VERSION, MANIFEST, VARIABLES, as_stored
 from photonqrc.store.manifest import Manifest
@@ -98,11 +98,10 @@ def first_draft(path: Path, setup: Setup) -> Draft:
     """A run with this set-up and no shots."""
     draft = Draft(Manifest(), {})
     draft.add({MANIFEST: ((), as_stored(FORMAT_VERSION))})
-    for name, empty in {
-        "pattern": np.empty((0, setup.record.profile.modes), np.int16),
-        "multiplicity": np.empty(0, np.int64),
-    }.items():
-        draft.begin(name, empty, CHUNK_BYTES // (empty.itemsize * int(np.prod(empty.shape[1:]))))
+    pattern = np.empty((0, setup.record.profile.modes), np.int16)
+    multiplicity = np.empty(0, np.int64)
+    draft.begin("pattern", pattern, rows_in_chunk(pattern))
+    draft.begin("multiplicity", multiplicity, rows_in_chunk(multiplicity))
     for name, values in Blocks.from_stored(lambda _: np.empty(0, np.int64)).columns().items():
         draft.begin(f"block_{name}", as_stored(values), BLOCK_CHUNK_ROWS)
     for name in ("record", "revision_targets"):

@@ -1,5 +1,6 @@
 """Reading a run's files from a folder or a URL, and replacing them durably."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -72,6 +73,9 @@ def sync_folders(folders: Iterable[Path]) -> None:
             descriptor = os.open(folder, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # How a file system says that it has none either.
+                    raise
             finally:
                 os.close(descriptor)
 

@@ -84,6 +84,19 @@ def read_manifest(folder: Folder) -> Manifest:
     return max(manifests, key=lambda manifest: manifest.commit)
 
 
+def root_is_sound(root: Document) -> bool:
+    """Whether Zarr readers would find the arrays that the root's own manifest lists."""
+    nodes = consolidated(root)
+    if not nodes:  # A user wrote without consolidating, so readers turn to the mirrors.
+        return root.get("node_type") == "group"
+    manifest = Manifest.from_attributes(inside(nodes, MANIFEST, "attributes"))
+    return manifest is not None and all(
+        inside(nodes, name).get(key) == array.metadata({})[key]
+        for name, array in manifest.arrays.items()
+        for key in ("shape", "data_type", "chunk_grid")
+    )
+
+
 def _check_version(folder: Folder, version: Any) -> None:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise StoreError(

@@ -14,7 +14,7 @@ from photonqrc.store.chunks import Values, read_array
 from photonqrc.store.files import Folder
 from photonqrc.store.journal import Event, read_journal
 from photonqrc.store.layout import ROOT
-from photonqrc.store.manifest import read_document, read_manifest
+from photonqrc.store.manifest import read_document, read_manifest, root_is_sound
 from photonqrc.store.selection import Selection
 from photonqrc.store.setup_arrays import read_records, read_setup, read_targets
 
@@ -91,7 +91,7 @@ class StoredRun:
         for _ in self.select().batches():
             pass
         self.journal()
-        if read_document(self.folder, ROOT).get("node_type") != "group":
+        if not root_is_sound(read_document(self.folder, ROOT)):
             raise StoreError(
                 f"{self.path} is damaged: its {ROOT} is missing or corrupt, though its shots are "
                 "whole. Restore that file from a copy, or run the experiment again to rebuild it."

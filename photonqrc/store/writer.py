@@ -33,6 +33,7 @@ def create_run(path: str | Path, setup: Setup) -> None:
 def building_run(path: str | Path, setup: Setup) -> Iterator["RunWriter"]:
     """A writer for a new run, which appears at `path` only if the block ends well."""
     with _new_run(path, setup) as aside, RunWriter(aside) as writer:
+        writer.path = Path(path)  # For messages.
         yield writer
 
 

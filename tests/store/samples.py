@@ -125,3 +125,17 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(found, expected)
     else:
         assert found == expected
+
+
+def xarray_blocks(path, **options):
+    import xarray as xr
+
+    run = xr.open_zarr(path, chunks=None, **options)
+    edges = np.concatenate([[0], np.cumsum(run.block_rows.values)])
+    shots = run.pattern.values, run.multiplicity.values
+    assert edges[-1] == run.sizes["row"]
+    return as_blocks([Counts(*shots, edges, run.block_circuit.values, run.block_ordered.values, 0)])
+
+
+def file_contents(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
