@@ -2,29 +2,110 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
 
 from photonqrc.arrays import Bools, Floats, Texts
 from photonqrc.spec.base import AnyCase, Frozen, Number, OneOrMany, Whole
 
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 16_384
+MAX_CELLS = 100_000_000
+MAX_POWER = 20
 
-class Data(Frozen):
+#: Each built-in task, with the keys that it takes.
+KEYS_OF_TASK = {
+    "polynomial": {"train", "test", "inputs", "range"},
+    "surface": {"train", "test"},
+    "moons": {"train", "test", "noise"},
+    "iris": {"test", "columns"},
+    "wine": {"test", "columns"},
+    "digits": {"test", "columns"},
+    "quadrature": {"train", "test", "powers"},
+    "state-kind": {"train", "test"},
+}
+_STATE_TASKS = ("quadrature", "state-kind")
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+#: A column or a sheet, which may be given by its number.
+Name = Annotated[str, BeforeValidator(_as_text)]
+Names = Annotated[tuple[Name, ...], OneOrMany, Field(min_length=1)]
+Power = Annotated[Whole, Field(ge=0, le=MAX_POWER)]
+TargetKind = Literal["regression", "classification"]
+
+
+class TableOptions(Frozen):
+    """What settles how a table is read, where the file itself leaves that open."""
+
+    kind: Annotated[TargetKind, AnyCase] | None = None
+    sheet: Name | None = None
+    separator: Literal[",", ";", "\t", "|", " "] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    #: The header's row number, from 1. True: the first row that is not blank. False: no header.
+    header: StrictBool | Annotated[int, Field(ge=1)] | None = None
+
+
+class Data(TableOptions):
     """The `[data]` table of an experiment: a built-in task, or a table with a row an input."""
 
     task: Annotated[str, AnyCase] | None = None
     file: Path | None = None
-    target: Annotated[tuple[str, ...], OneOrMany] | None = None
-    train: Whole | None = Field(None, ge=1)
+    target: Names | None = None
+    #: The input columns. Left out: all but the targets and an index.
+    columns: Names | None = None
+    train: Whole | None = Field(None, ge=1, le=MAX_ROWS)
     #: A number of rows or, below 1, the share held out.
-    test: Number | None = Field(None, ge=0)
+    test: Number | None = Field(None, ge=0, le=MAX_ROWS)
+    inputs: Whole | None = Field(None, ge=1, le=MAX_COLUMNS)
+    range: tuple[Number, Number] | None = None
+    noise: Number | None = Field(None, ge=0)
+    powers: Annotated[tuple[Power, ...], OneOrMany, Field(min_length=1)] | None = None
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, task: str | None) -> str | None:
+        if task is None:
+            return None
+        task = task.replace("_", "-").replace(" ", "-")
+        if task not in KEYS_OF_TASK:
+            raise ValueError(f"there is no such task. Choose from: {', '.join(KEYS_OF_TASK)}")
+        return task
+
+    @field_validator("test")
+    @classmethod
+    def _share_or_count(cls, test: float | None) -> float | None:
+        if test is not None and test > 1 and not test.is_integer():
+            raise ValueError("should be a share below 1, or a whole number of rows")
+        return test
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _keys_fit_the_source(self) -> Self:
         if (self.task is None) == (self.file is None):
             raise ValueError("needs either task or file")
+        if self.task is None:
+            source, keys = "a file", {"target", "columns", "test", *TableOptions.model_fields}
+        else:
+            source, keys = f'task = "{self.task}"', KEYS_OF_TASK[self.task]
+        if stray := {key for key, value in self if value is not None} - keys - {"task", "file"}:
+            raise ValueError(
+                f"{min(stray)} has no meaning with {source}, which takes: {', '.join(sorted(keys))}"
+            )
+        if self.kind is not None and self.target is None:
+            raise ValueError("kind has no meaning without a target")
+        if self.range is not None and not self.range[0] < self.range[1]:
+            raise ValueError(f"range = {list(self.range)} must go from low to high")
         return self
+
+    @property
+    def has_states(self) -> bool | None:
+        """Whether the task's inputs are injected states. None for a file, which may hold either."""
+        return None if self.task is None else self.task in _STATE_TASKS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +115,8 @@ class Targets:
     #: (input, target)
     values: Floats | Texts
     names: tuple[str, ...]
+    #: What the reader decided on its own, as sentences to show the user.
+    notes: tuple[str, ...] = ()
 
     @property
     def are_labels(self) -> bool:
@@ -52,6 +135,8 @@ class Examples:
     targets: Targets | None = None
     #: The range of every column, where the task itself fixes one.
     input_range: tuple[float, float] | None = None
+    #: What the reader decided on its own, as sentences to show the user.
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.inputs)

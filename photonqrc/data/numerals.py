@@ -1,0 +1,35 @@
+"""Numbers as people write them, with a decimal point or comma and thousands in groups."""
+
+import re
+
+_GROUPING = " '’\u00a0\u2009\u202f"
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{thousands}{_GROUPING}])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    plain = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+−]?\d+)?"
+    return re.compile(rf"[-+−]?(?:{plain}|{grouped}(?:[{decimal}]\d*)?)", re.ASCII)
+
+
+_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def marks_that_fit(text: str) -> list[str]:
+    """The decimal marks with which `text` is a number: both for "12" and for "1.234"."""
+    return [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text)]
+
+
+def is_number(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern in _PATTERNS.values())
+
+
+def parse_number(text: str, decimal: str | None) -> float | None:
+    """The nearest double, or None. With no `decimal`, a number must need neither mark."""
+    if decimal is None and ("." in text or "," in text):
+        return None
+    match = _PATTERNS[decimal or "."].fullmatch(text)
+    if match is None:
+        return None
+    if match["gap"]:
+        text = text.replace(match["gap"], "")
+    return float(text.replace(",", ".").replace("−", "-"))

@@ -1,0 +1,94 @@
+"""Columns that number a table's rows, and what they say about the rows' order."""
+
+import re
+
+import numpy as np
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.data.header import name_key
+from photonqrc.data.numeric import read_numbers
+from photonqrc.data.table import Table
+from photonqrc.errors import InputError
+from photonqrc.spec.data import Examples
+
+_PANDAS_INDEX = re.compile(r"(unnamed:\d+(\.\d+)?)?")
+_COUNTER = re.compile(r"index|level0|id|row|#|no\.|input")
+#: Inputs agree if they differ by this share of their column's range, which allows for rounding.
+_AGREEMENT = 0.01
+
+
+def index_columns(table: Table) -> dict[int, Ints | None]:
+    """The columns that only tell rows apart, each with its numbers if they are whole."""
+    found: dict[int, Ints | None] = {}
+    for column, name in enumerate(table.names if any(table.names) else ()):
+        key = name_key(name)
+        unnamed = _PANDAS_INDEX.fullmatch(key) and column == len(found)
+        if not unnamed and not _COUNTER.fullmatch(key):
+            continue
+        texts = [str(cell) for cell in table.column(column)]
+        if all(text.isdecimal() and len(text) < 19 for text in texts):
+            numbers = np.array([int(text) for text in texts])
+            # Joined tables repeat pandas' index, but a named column that repeats is a quantity.
+            distinct = len(np.unique(numbers)) == len(table)
+            if unnamed or (distinct and (key != "input" or numbers.max() <= len(table))):
+                found[column] = numbers
+        elif not any(re.fullmatch(r"[-+\d.,eE]+", text) for text in texts):
+            found[column] = None
+    return found
+
+
+def input_order(table: Table, targets: list[int], examples: Examples | None) -> Ints:
+    """For each of a run's inputs, the table's row that belongs to it."""
+    as_written = np.arange(len(table))
+    given, stored = _shared_inputs(table, targets, examples)
+    if given.size and _agree(given, stored):
+        return as_written
+    indices = {c: n for c, n in index_columns(table).items() if n is not None and c not in targets}
+    order = as_written
+    for column, numbers in indices.items():
+        if name_key(table.names[column]) == "input" and np.ptp(numbers) == len(table) - 1:
+            order = np.argsort(numbers)
+            break
+    else:
+        for column, numbers in indices.items():
+            _refuse_unsorted(table, column, numbers)
+    reordered = _agree(np.sort(given, axis=0), np.sort(stored, axis=0))
+    if reordered and not _agree(given[order], stored):
+        raise InputError(
+            f"{table.grid.source} holds the run's inputs in another order. Restore the order, or "
+            'add a column "input" that gives each row\'s input, from 0.'
+        )
+    return order
+
+
+def _refuse_unsorted(table: Table, column: int, numbers: Ints) -> None:
+    if len(falls := np.flatnonzero(np.diff(numbers) < 0)):
+        row = int(falls[0]) + 1
+        raise table.fault(
+            row,
+            column,
+            f"the index falls from {numbers[row - 1]} to {numbers[row]}, so the rows may have been "
+            'reordered. If it numbers the run\'s inputs from 0, name the column "input"; if the '
+            "rows are in the run's order, delete it",
+        )
+
+
+def _shared_inputs(
+    table: Table, targets: list[int], examples: Examples | None
+) -> tuple[Floats, Floats]:
+    """The run's input columns that the table repeats: as it gives them, and as stored."""
+    nothing = np.empty((len(table), 0))
+    if examples is None or not any(table.names):
+        return nothing, nothing
+    found = {i: table.matches(name) for i, name in enumerate(examples.columns)}
+    shared = {i: hits[0] for i, hits in found.items() if len(hits) == 1 and hits[0] not in targets}
+    try:
+        given = read_numbers(table, list(shared.values())) if shared else nothing
+    except InputError:
+        # Only the targets were asked for, so these columns need not be numbers.
+        return nothing, nothing
+    return given, examples.inputs[:, list(shared)]
+
+
+def _agree(given: Floats, stored: Floats) -> bool:
+    return bool(np.all(np.abs(given - stored) <= _AGREEMENT * np.ptp(stored, axis=0)))

@@ -1,0 +1,120 @@
+"""A table's target columns, as numbers to regress on or as labels to classify."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from photonqrc.arrays import Texts
+from photonqrc.data.numerals import is_number
+from photonqrc.data.numeric import is_placeholder, read_numbers, why_no_value
+from photonqrc.data.table import Table
+from photonqrc.errors import InputError, LimitError
+from photonqrc.spec.data import Targets
+
+MAX_CLASSES = 1_000
+MAX_LABEL_LENGTH = 200
+#: A column of up to this many different whole numbers may be class codes.
+MAX_CODES = 20
+
+_PADDED_CODE = re.compile(r"0\d+")
+_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+_STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
+_IF_LABELS = 'If the column holds class labels, add kind = "classification"'
+
+
+def read_targets(table: Table, columns: Sequence[int]) -> Targets:
+    names, kind = tuple(map(table.name, columns)), table.options.kind
+    if len(columns) > 1:
+        if kind == "classification":
+            raise InputError(
+                f"{table.grid.source}: classification takes one target, not {len(columns)}. "
+                "Train on one column at a time."
+            )
+        fix = "Several targets must all be numbers; classify one column at a time"
+        return Targets(read_numbers(table, columns, fix), names)
+    if kind == "classification" or (kind is None and _holds_labels(table, columns[0])):
+        return Targets(_read_labels(table, columns[0])[:, None], names)
+    targets = Targets(read_numbers(table, columns, f"Correct it. {_IF_LABELS}"), names)
+    if kind is not None or classes_of(targets) is None:
+        return targets
+    note = (
+        f'"{names[0]}" holds only {len(np.unique(targets.values))} different whole numbers, and is '
+        f'fitted as a quantity. {_IF_LABELS}; kind = "regression" confirms the fit.'
+    )
+    return Targets(targets.values, names, (note,))
+
+
+def classes_of(targets: Targets | None) -> Texts | None:
+    """Each row's class, if the target is labels, or numbers that could be class codes."""
+    if targets is None or len(targets.names) > 1:
+        return None
+    values = targets.values[:, 0]
+    if not targets.are_labels:
+        codes = np.unique(values).astype(float)
+        if not 2 <= len(codes) <= min(MAX_CODES, len(values) // 2) or np.any(codes % 1):
+            return None
+    return values.astype(str)
+
+
+def _holds_labels(table: Table, column: int) -> bool:
+    """Whether the column is text, as opposed to numbers with some bad cells among them."""
+    counts = Counter(str(cell) for cell in table.column(column) if not why_no_value(cell))
+    if all(text.isdecimal() for text in counts):
+        return any(map(_PADDED_CODE.fullmatch, counts))
+    numbers = {text for text in counts if is_number(text) and not _PADDED_CODE.fullmatch(text)}
+    others = counts.keys() - numbers
+    words = {text for text in others if not _STARTS_AS_NUMBER.match(text)}
+    real_words = {text for text in words if not is_placeholder(text)}
+    if numbers:
+        return len(real_words) > 1 and 2 * sum(counts[text] for text in others) > len(table)
+    # "12%", "3 kg" and dates are no labels, and nor are placeholders alone.
+    return bool(real_words) or any(map(_PADDED_CODE.fullmatch, others))
+
+
+def _read_labels(table: Table, column: int) -> Texts:
+    cells = table.column(column)
+    first_row: dict[str, int] = {}
+    for row, cell in enumerate(cells):
+        if str(cell) not in first_row:
+            first_row[str(cell)] = row
+            if cause := why_no_value(cell) or _why_no_label(str(cell)):
+                raise table.fault(row, column, cause)
+    where = f'{table.grid.source}, column "{table.name(column)}"'
+    if len(first_row) > MAX_CLASSES:
+        raise LimitError(
+            f"{where} has {len(first_row):,} different labels; the limit is {MAX_CLASSES:,} "
+            "classes. For a regression, the column must hold bare numbers."
+        )
+    if table.options.kind is None:
+        _refuse_doubtful_labels(table, column, first_row)
+    if all(map(is_number, first_row)):
+        # pandas writes the code 1 as 1.0 once a column has been floats.
+        return np.array([_whole_code(str(cell)) for cell in cells])
+    return np.array([str(cell) for cell in cells])
+
+
+def _whole_code(text: str) -> str:
+    match = _WHOLE.fullmatch(text)
+    return match[1] if match else text
+
+
+def _why_no_label(text: str) -> str | None:
+    if "\n" in text:
+        return "the label runs over several lines. Look for a stray quotation mark"
+    if len(text) > MAX_LABEL_LENGTH:
+        return f"the label has {len(text):,} characters; the limit is {MAX_LABEL_LENGTH}"
+    return None
+
+
+def _refuse_doubtful_labels(table: Table, column: int, first_row: dict[str, int]) -> None:
+    spellings: dict[str, str] = {}
+    for label, row in first_row.items():
+        other = spellings.setdefault(label.casefold(), label)
+        if other != label:
+            cause = f'"{label}" differs from "{other}" only in case. Spell them alike, or add '
+            raise table.fault(row, column, cause + 'kind = "classification" to keep both classes')
+    if len(first_row) > max(MAX_CODES, len(table) // 2):
+        cause = f"this is one of {len(first_row)} different texts in {len(table)} rows"
+        raise table.fault(0, column, f"{cause}, and a regression needs numbers. {_IF_LABELS}")
