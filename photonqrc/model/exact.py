@@ -4,8 +4,9 @@ import numpy as np
 
 from photonqrc.arrays import Floats
 from photonqrc.counts.features import count_features, resolve_order
-from photonqrc.errors import InputError, LimitError
+from photonqrc.errors import LimitError
 from photonqrc.model.chip import light_of
+from photonqrc.model.injection import injected_features
 from photonqrc.optics.budget import MAX_RESULT_BYTES, require_affordable
 from photonqrc.optics.moments import count_moments, moments_seconds
 from photonqrc.optics.saturated import saturate
@@ -30,7 +31,7 @@ def exact_features(profile: DeviceProfile, circuits: Circuits, order: int) -> Fl
     if not len(circuits):
         return np.empty(shape)
     if circuits.state_kind is not None:
-        raise InputError("Exact features of injected states are not available.")
+        return injected_features(profile, circuits, subsets_up_to(profile.modes, order))
     light = light_of(profile, circuits)
     require_affordable(
         f"Exact features of {len(light):,} inputs up to order {order} on {light.modes} modes",

@@ -58,7 +58,8 @@ def _reach(moments: Floats, light: Light, subsets: Subsets, transmission: float)
 
     A ceiling c alters a product of k counts only in shots of N ≥ L = c + k photons, where the
     product is at most (N/k)^k. By Chernoff's bound, these add at most (L/k)^k ⟨z^N⟩ / z^L for any z
-    with L ln z ≥ k. A squeezer has ⟨z^N⟩ = (1 − sinh²r (w² − 1))^(−½), w = 1 + transmission (z − 1).
+    with L ln z ≥ k. A squeezer has ⟨z^N⟩ ≤ (1 − sinh²r (w² − 1))^(−½), where
+    w = 1 + transmission (z − 1).
     """
     photons = np.sinh(light.squeezing.reshape(len(light), -1)) ** 2
     brightest = np.maximum(photons.max(axis=1), 1e-100)

@@ -1,0 +1,155 @@
+"""Exact features and exact counts for circuits that inject states in place of squeezed light."""
+
+import numpy as np
+
+from photonqrc.arrays import Complexes, Floats, Ints
+from photonqrc.compiled import in_threads
+from photonqrc.counts.table import Counts
+from photonqrc.errors import InputError, LimitError
+from photonqrc.model.chip import light_of
+from photonqrc.optics.budget import MAX_WORKING_BYTES, require_affordable
+from photonqrc.optics.dealing import Dealer
+from photonqrc.optics.draws import block_streams
+from photonqrc.optics.histograms import Histograms
+from photonqrc.optics.injected import THERMAL, check_states, normal_moments
+from photonqrc.optics.injected_counts import Bench
+from photonqrc.optics.injected_moments import (
+    add_dark_counts,
+    injected_moments,
+    injected_moments_cost,
+)
+from photonqrc.optics.injected_saturated import saturate_injected, saturation_shots
+from photonqrc.optics.subsets import Subsets
+from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.spec.profile import DeviceProfile, Transmission
+
+#: The most photons that the states of a circuit may hold on average, where patterns are needed.
+MAX_PHOTONS = 100
+# A batch's cost is judged from this many of its circuits, the brightest among them.
+CIRCUITS_JUDGED = 16
+
+
+def injected_features(profile: DeviceProfile, circuits: Circuits, subsets: Subsets) -> Floats:
+    """(circuit, feature), as `exact_features`."""
+    kind, photons = _states(profile, circuits)
+    light = light_of(profile, circuits)
+    lit = np.flatnonzero(photons.any(axis=0)) if photons.any() else np.arange(1)
+    work = (
+        f"Exact features of {len(circuits):,} inputs up to order {subsets.order}, with states "
+        f"injected into {len(lit)} of {profile.modes} modes"
+    )
+    seconds, working_bytes = injected_moments_cost(len(lit), profile.modes, subsets.order)
+    require_affordable(f"{work},", len(circuits) * seconds, working_bytes)
+    normal = normal_moments(kind[:, lit], photons[:, lit], subsets.order)
+
+    def moments_through(transfer: Complexes) -> Floats:
+        moments = injected_moments(transfer[:, :, lit], normal, subsets)
+        return add_dark_counts(moments, light.dark_counts, subsets)
+
+    features = moments_through(light.transfer)
+    if light.ceiling is None:
+        return features
+
+    # With no interference, terms cannot cancel: that gives the scale of the rounding errors.
+    rounding = 1e-13 * moments_through(np.abs(light.transfer) + 0j)
+    shots = saturation_shots(features, rounding)
+    costs = _costs(profile, kind, photons, shots)
+    require_affordable(
+        f"{work} and saturating detectors,", len(kind) * costs[:, 0].mean(), costs[:, 1].max()
+    )
+    unitaries = _unitaries(profile, circuits)
+
+    def saturate(part: slice) -> None:
+        bench = _bench(profile)
+        for c in range(part.start, part.stop):
+            states = (kind[c], photons[c], unitaries[c])
+            features[c] = saturate_injected(features[c], rounding[c], bench, states, subsets)
+
+    in_threads(saturate, len(circuits))
+    return features
+
+
+def sample_injected(profile: DeviceProfile, batch: Batch) -> Counts:
+    """A histogram for each entry of `batch`, as `sample_counts`."""
+    kind, photons = _states(profile, batch.circuits)
+    injection_cost(profile, batch.circuits, int(batch.shots.max()))
+    unitaries = _unitaries(profile, batch.circuits)
+    streams = block_streams(batch.seed, batch.index, batch.first_shot, batch.shots)
+
+    def sample(part: slice) -> Histograms:
+        bench, blocks = _bench(profile), []
+        for b in range(part.start, part.stop):
+            dealer = Dealer(streams[b])
+            arrivals = bench.arrivals(kind[b], photons[b], unitaries[b], batch.shots[b], dealer)
+            pattern, shots = bench.detected(arrivals, dealer)
+            blocks.append(
+                Histograms(pattern.copy(), shots.astype(np.int64), np.array([len(shots)]))
+            )
+        return Histograms.join(blocks)
+
+    found = Histograms.join(in_threads(sample, len(batch)))
+    edges, blocks = np.concatenate([[0], np.cumsum(found.rows)]), np.arange(len(batch))
+    return Counts(found.pattern, found.multiplicity, edges, blocks, blocks < 0, len(batch))
+
+
+def injection_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> tuple[float, float]:
+    """Estimated seconds and histogram rows for `shots` of an average circuit.
+
+    Raises a `LimitError` where one of the circuits would not fit in memory.
+    """
+    kind, photons = _states(profile, circuits)
+    seconds, working_bytes, rows = _costs(profile, kind, photons, np.full(len(kind), shots)).T
+    if working_bytes.max() > MAX_WORKING_BYTES:
+        raise LimitError(
+            f"{shots:,} shots of these injected states would need about "
+            f"{working_bytes.max() / 1e9:.3g} GB of memory for one input, past the limit of "
+            f"{MAX_WORKING_BYTES / 1e9:g} GB. Inject fewer or weaker states, or take fewer shots."
+        )
+    return float(seconds.mean()), float(rows.mean())
+
+
+def _states(profile: DeviceProfile, circuits: Circuits) -> tuple[Ints, Floats]:
+    kind, photons, shape = (
+        circuits.state_kind,
+        circuits.state_photons,
+        (len(circuits), profile.modes),
+    )
+    if kind is None or photons is None or kind.shape != shape or photons.shape != shape:
+        raise InputError(
+            f"Injected states need state_kind and state_photons, each of shape {shape}: a row for "
+            "each circuit and a column for each mode."
+        )
+    if circuits.squeezing.any():
+        raise InputError(
+            f"These circuits inject states and also squeeze, up to r = {circuits.squeezing.max():g}. "
+            "The model has one or the other: set the squeezing to 0."
+        )
+    check_states(kind, photons)
+    return kind, np.asarray(photons, float)
+
+
+def _costs(profile: DeviceProfile, kind: Ints, photons: Floats, shots: Floats) -> Floats:
+    """(judged circuit, 3): `Bench.cost` for circuits that range from the faintest to the brightest."""
+    if (brightest := photons.sum(axis=1).max()) > MAX_PHOTONS:
+        raise LimitError(
+            f"The states of one input hold {brightest:g} photons on average. Shots and saturating "
+            f"detectors are simulated up to {MAX_PHOTONS}. Inject weaker states."
+        )
+    # A thermal state's long tail makes it the costliest for its mean.
+    ranked = np.argsort((photons * np.where(kind == THERMAL, 4, 1)).sum(axis=1))
+    judged = ranked[np.linspace(len(kind) - 1, 0, min(len(kind), CIRCUITS_JUDGED)).astype(int)]
+    bench = _bench(profile)
+    return np.array([bench.cost(kind[c], photons[c], shots[c]) for c in judged])
+
+
+def _bench(profile: DeviceProfile) -> Bench:
+    loss, detectors = profile.transmission, profile.detectors
+    sides = (np.full(profile.modes, each) for each in (loss.input, loss.output))
+    ceiling = None if detectors.ceiling is None else np.full(profile.modes, detectors.ceiling)
+    return Bench(next(sides), next(sides), np.full(profile.modes, detectors.dark_counts), ceiling)
+
+
+def _unitaries(profile: DeviceProfile, circuits: Circuits) -> Complexes:
+    lossless = profile.model_copy(update={"transmission": Transmission()})
+    shape = (len(circuits), profile.modes, profile.modes)
+    return np.broadcast_to(light_of(lossless, circuits).transfer, shape)
