@@ -12,7 +12,7 @@ import numpy as np
 
 from photonqrc.arrays import Bools, Floats
 from photonqrc.errors import InputError
-from photonqrc.optics.mesh import TURN, gate_modes, mesh_phases, wrap
+from photonqrc.optics.mesh import TURN, gate_modes, mesh_phases, mesh_unitary, wrap
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import MAX_R, DeviceProfile
 
@@ -116,6 +116,13 @@ def circuits_of(profile: DeviceProfile, settings: Sequence[Mapping[str, float]])
 
     squeezing = gather("squeezing_amplitude", profile.n_sources)
     return Circuits(squeezing, phases=wrap(gather("phase", profile.n_phases)))
+
+
+def as_set_on(profile: DeviceProfile, circuits: Circuits) -> Circuits:
+    """Circuits of mesh phases or, on a chip with no mesh, of the unitary of the first ones."""
+    if profile.mesh is not None or circuits.phases is None:
+        return circuits
+    return Circuits(circuits.squeezing, unitary=mesh_unitary(circuits.phases, profile.n_sources)[0])
 
 
 def pair_gates(expected: Sequence[Gate], gates: Sequence[Gate]) -> list[tuple[Gate, Gate]]:

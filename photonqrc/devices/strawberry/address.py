@@ -1,17 +1,18 @@
 """Where a remote device answers, and the token for it."""
 
-import ipaddress
 import re
 from dataclasses import dataclass
 
 import xcc
 from pydantic import SecretStr, ValidationError
 
+from photonqrc.devices.network import bracketed, is_loopback
 from photonqrc.errors import InputError
 from photonqrc.spec.profile import Remote
 
 #: Xanadu's cloud, which has closed. xcc still has it as its default and writes it to its file.
 CLOSED_HOST = xcc.Settings.model_fields["HOST"].default
+DEFAULTS = Remote.model_validate({})
 
 
 @dataclass(frozen=True)
@@ -20,19 +21,8 @@ class Address:
     port: int
     tls: bool
 
-    @property
-    def url_host(self) -> str:
-        return f"[{self.host}]" if ":" in self.host else self.host
-
     def __str__(self) -> str:
-        return f"{'https' if self.tls else 'http'}://{self.url_host}:{self.port}"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+        return f"{'https' if self.tls else 'http'}://{bracketed(self.host)}:{self.port}"
 
 
 def find_address(remote: Remote) -> Address:
@@ -41,14 +31,13 @@ def find_address(remote: Remote) -> Address:
     A profile that names a place of its own keeps it, and variables that describe another host
     are ignored, so that a forgotten one cannot send jobs to the wrong chip.
     """
-    default = Remote()
     given = _settings(file=None).model_dump(exclude_unset=True, include={"HOST", "PORT", "TLS"})
     host, port, tls = _plain(remote.host), remote.port, remote.tls
     given_host = _plain(given.get("HOST", host))
-    if (host, port) == (default.host, default.port) and given_host != CLOSED_HOST:
+    if (host, port) == (DEFAULTS.host, DEFAULTS.port) and given_host != CLOSED_HOST:
         host = given_host
     if host == given_host:
-        port = given.get("PORT", port) if port == default.port else port
+        port = given.get("PORT", port) if port == DEFAULTS.port else port
         tls = given.get("TLS") if tls is None else tls
     address = Address(host, port, not is_loopback(host) if tls is None else tls)
     _require_safe(address)

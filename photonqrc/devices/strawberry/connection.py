@@ -13,7 +13,8 @@ from pydantic import SecretStr
 from urllib3.exceptions import MaxRetryError
 
 from photonqrc.devices.contract import NoAnswer, PassingFault
-from photonqrc.devices.strawberry.address import Address, find_tokens, is_loopback
+from photonqrc.devices.network import bracketed, is_loopback
+from photonqrc.devices.strawberry.address import Address, find_tokens
 from photonqrc.errors import DeviceError
 
 TIMEOUT_SECONDS = 10.0
@@ -21,6 +22,10 @@ TIMEOUT_SECONDS = 10.0
 _GAVE_UP = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 
 Answer = TypeVar("Answer")
+
+
+class TurnedAway(PassingFault):
+    """The request never reached the server, or was refused for its rate: it had no effect."""
 
 
 class NotFound(DeviceError):
@@ -33,7 +38,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
         super().__init__(
             refresh_token=refresh.get_secret_value() or None,
             access_token=access.get_secret_value() or None,
-            host=address.url_host,
+            host=bracketed(address.host),
             port=address.port,
             tls=address.tls,
         )
@@ -85,7 +90,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
                 "name your lab's certificate authority in REQUESTS_CA_BUNDLE."
             )
         if isinstance(error, requests.ConnectionError) and _never_sent(error):
-            return PassingFault, (
+            return TurnedAway, (
                 "nothing answers there. Start the server (such as `photonqrc serve x8-sim`), or "
                 "set the host and port in [remote] or in XANADU_CLOUD_HOST and XANADU_CLOUD_PORT."
             )
@@ -98,7 +103,9 @@ class Connection(xcc.Connection):  # type: ignore[misc]
         said = f"HTTP {status}, {words.rstrip('.')}."
         if status in _GAVE_UP:
             return NoAnswer, said
-        if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            return TurnedAway, said
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             return PassingFault, said
         if response.url.endswith("/openid-connect/token") and status in (400, 401, 403):
             return DeviceError, (

@@ -1,0 +1,40 @@
+"""A driver for a chip on the bench, which measures at once and keeps each job in a folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from photonqrc.counts.table import Counts
+from photonqrc.devices.contract import Description, Device, JobFailed
+from photonqrc.model.sampling import sample_counts
+from photonqrc.seeds import new_seed
+
+
+class LabChip(Device):
+    def measure(self, batch):
+        """Put your instruments here: set batch.circuits, and return (shot, mode) counts."""
+        counts = sample_counts(self.profile, replace(batch, seed=new_seed()))
+        return np.random.default_rng().permutation(counts.pattern.repeat(counts.multiplicity, 0))
+
+    def describe(self):
+        return Description(simulated=True, jobs_in_flight=1)  # False, once `measure` is real
+
+    def submit(self, key, batch):
+        job = self.folder(key)
+        job.mkdir(parents=True)  # first, so that `find` knows of the job after a crash
+        np.save(job / "partial.npy", self.measure(batch))
+        (job / "partial.npy").replace(job / "shots.npy")
+        return key
+
+    def find(self, key):
+        return key if self.folder(key).exists() else None
+
+    def collect(self, job_id):
+        shots = self.folder(job_id) / "shots.npy"
+        if not shots.exists():
+            raise JobFailed(f"The measurement of job {job_id} was interrupted.")
+        return Counts.from_shots(np.load(shots))
+
+    def folder(self, key):
+        return Path(self.profile.options["folder"], key).expanduser()

@@ -1,0 +1,1 @@
+"""Any device of the X8 family, behind the protocol that `sf.RemoteEngine` speaks."""

@@ -1,0 +1,170 @@
+"""The server's jobs and their results, in an SQLite file that outlasts a crash."""
+
+import sqlite3
+import threading
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from photonqrc.errors import InputError, StoreError
+from photonqrc.seeds import derive_seed
+
+UNFINISHED = ("open", "queued", "cancel_pending")
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+CREATE TABLE IF NOT EXISTS owner (device TEXT);
+CREATE TABLE IF NOT EXISTS jobs (
+    number INTEGER PRIMARY KEY, id TEXT UNIQUE, name TEXT, status TEXT, created_at TEXT,
+    started_at TEXT, finished_at TEXT, device_job TEXT, error TEXT
+);
+CREATE INDEX IF NOT EXISTS by_name ON jobs (name);
+CREATE INDEX IF NOT EXISTS by_status ON jobs (status);
+CREATE TABLE IF NOT EXISTS circuits (id TEXT PRIMARY KEY, text TEXT);
+CREATE TABLE IF NOT EXISTS results (id TEXT PRIMARY KEY, npz BLOB);
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A job is "open" until it is about to go to the device, and "queued" from then on."""
+
+    number: int
+    id: str
+    name: str | None
+    status: str
+    created_at: str
+    started_at: str | None
+    finished_at: str | None
+    #: The device's own id for the job, once that is known.
+    device_job: str | None
+    error: str | None
+
+    @property
+    def key(self) -> str:
+        return f"served_{uuid.UUID(self.id).hex}"
+
+    @property
+    def seed(self) -> int:
+        return derive_seed(0, self.id)
+
+
+class Ledger:
+    """Safe to share between threads. Each change is on disk when its method returns."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        """`device` says whose jobs these are: a folder is never shared between two."""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._file = folder / "jobs.sqlite"
+        self._turn = threading.RLock()
+        self._only_server = FileLock(folder / "lock", timeout=0, thread_local=False)
+        try:
+            self._only_server.acquire()
+            self._db = sqlite3.connect(self._file, check_same_thread=False)
+            self._db.executescript(_SCHEMA)
+        except Timeout:
+            raise StoreError(f"Another server is using {folder}. Give --state another.") from None
+        except sqlite3.Error as error:
+            raise StoreError(f"Cannot open {self._file}: {error}.") from None
+        self._run(("INSERT INTO owner SELECT ? WHERE NOT EXISTS (SELECT * FROM owner)", device))
+        if (owner := self._run(("SELECT device FROM owner",))[0][0]) != device:
+            self.close()
+            raise InputError(
+                f"{folder} holds the jobs of {owner}, and this is {device}. Give --state another."
+            )
+
+    def close(self) -> None:
+        with self._turn:
+            self._db.close()
+        self._only_server.release()
+
+    def accept(self, name: str | None, circuit: str, max_unfinished: int) -> Entry | None:
+        """Record a new job; None if too many are waiting."""
+        job = str(uuid.uuid4())
+        with self._turn:
+            if self.count(statuses=UNFINISHED) >= max_unfinished:
+                return None
+            new = "INSERT INTO jobs (id, name, status, created_at) VALUES (?, ?, 'open', ?)"
+            self._run(
+                (new, job, name, _now()), ("INSERT INTO circuits VALUES (?, ?)", job, circuit)
+            )
+            return self.get(job)
+
+    def get(self, job: str) -> Entry | None:
+        return next(iter(self.entries(1, ids=[job])), None)
+
+    def entries(self, size: int, *, oldest_first: bool = False, **filters: Any) -> list[Entry]:
+        condition, values = _matching(**filters)
+        order = "ASC" if oldest_first else "DESC"
+        query = f"SELECT * FROM jobs WHERE {condition} ORDER BY number {order} LIMIT ?"
+        return [Entry(*row) for row in self._run((query, *values, size))]
+
+    def count(self, **filters: Any) -> int:
+        condition, values = _matching(**filters)
+        return int(self._run((f"SELECT count(*) FROM jobs WHERE {condition}", *values))[0][0])
+
+    def page(self, size: int, **filters: Any) -> tuple[list[Entry], int]:
+        """The newest jobs that match, and how many do in all, at one instant."""
+        with self._turn:
+            return self.entries(size, **filters), self.count(**filters)
+
+    def circuit(self, job: str) -> str:
+        return str(self._run(("SELECT text FROM circuits WHERE id = ?", job))[0][0])
+
+    def result(self, job: str) -> bytes:
+        return bytes(self._run(("SELECT npz FROM results WHERE id = ?", job))[0][0])
+
+    def start(self, job: str) -> bool:
+        """Record that a job is about to go to the device; False if it has been cancelled."""
+        change = "UPDATE jobs SET status = 'queued', started_at = ? WHERE id = ? AND status IN "
+        with self._turn:
+            self._run((change + "('open', 'queued')", _now(), job))
+            return bool(self.count(ids=[job], statuses=["queued"]))
+
+    def sent(self, job: str, device_job: str) -> None:
+        self._run(("UPDATE jobs SET device_job = ? WHERE id = ?", device_job, job))
+
+    def complete(self, job: str, npz: bytes) -> None:
+        change = "UPDATE jobs SET status = 'complete', finished_at = ? WHERE id = ?"
+        self._run(("INSERT INTO results VALUES (?, ?)", job, npz), (change, _now(), job))
+
+    def fail(self, job: str, error: str) -> None:
+        """End a job with no shots: as cancelled if that was asked for, else as failed."""
+        status = "CASE status WHEN 'cancel_pending' THEN 'cancelled' ELSE 'failed' END"
+        change = f"UPDATE jobs SET status = {status}, finished_at = ?, error = ? WHERE id = ?"
+        self._run((change, _now(), error, job))
+
+    def cancel(self, job: str) -> None:
+        unsent = "status = 'cancelled', finished_at = ? WHERE id = ? AND status = 'open'"
+        sent = "status = 'cancel_pending' WHERE id = ? AND status = 'queued'"
+        self._run((f"UPDATE jobs SET {unsent}", _now(), job), (f"UPDATE jobs SET {sent}", job))
+
+    def forget_device_jobs(self) -> None:
+        """For a device whose jobs ended with the last process, and cost nothing to send again."""
+        self._run(("UPDATE jobs SET device_job = NULL WHERE status IN (?, ?, ?)", *UNFINISHED))
+
+    def _run(self, *statements: tuple[Any, ...]) -> list[Any]:
+        """Run (SQL, values…) statements as one transaction, and give the rows of the last."""
+        try:
+            with self._turn, self._db:
+                return [self._db.execute(sql, values).fetchall() for sql, *values in statements][-1]
+        except sqlite3.Error as error:
+            raise StoreError(f"Cannot use {self._file}: {error}.") from None
+
+
+def _matching(
+    ids: Sequence[str] = (), statuses: Sequence[str] = (), names: Sequence[str] = ()
+) -> tuple[str, list[str]]:
+    columns = {"id": ids, "status": statuses, "name": names}
+    tests = [f"{c} IN ({', '.join('?' * len(given))})" for c, given in columns.items() if given]
+    return " AND ".join(tests) or "1", [*ids, *statuses, *names]
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -1,0 +1,104 @@
+"""A device, a ledger and a socket, put together."""
+
+import logging
+import re
+import socket
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import waitress
+from waitress import wasyncore
+
+from photonqrc.devices import xseries
+from photonqrc.devices.contract import Device
+from photonqrc.devices.network import bracketed
+from photonqrc.devices.server.ledger import Ledger
+from photonqrc.devices.server.routes import MAX_REQUEST_BYTES, build_app
+from photonqrc.devices.server.tokens import Tokens
+from photonqrc.devices.server.worker import Offer, Worker
+from photonqrc.errors import InputError
+
+STATE_FOLDER = Path(".photonqrc-serve")
+
+
+class Server:
+    """Answers requests inside its `with` block. `worker.run()` does the jobs, on the thread that
+    calls it, so a driver is never called from two threads.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        token: str,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        state: Path | None = None,
+        target: str | None = None,
+    ) -> None:
+        profile = device.profile
+        xseries.require_family(profile)
+        if not token:
+            raise InputError("The server's token cannot be empty.")
+        self.target = target or xseries.default_target(profile)
+        if not re.fullmatch(r"[A-Za-z]\w*", self.target, re.ASCII):
+            raise InputError(f'The target "{target}" must be a letter, then letters, digits or _.')
+        self.state = state or STATE_FOLDER / re.sub(r"[^\w-]", "_", profile.name)
+        self._offer = Offer(device, device.describe(), self.target)
+        self._tokens = Tokens(token)
+        self.host, self.port = host, port
+
+    def __enter__(self) -> Self:
+        profile = self._offer.device.profile
+        kind = "simulated" if self._offer.description.simulated else "real"
+        owner = f'{self.target}, a {kind} chip of {profile.modes} modes on "{profile.driver}"'
+        with ExitStack() as stack:
+            listener = stack.enter_context(_listen(self.host, self.port))
+            self.port = listener.getsockname()[1]
+            self.ledger = Ledger(self.state, owner)
+            stack.callback(self.ledger.close)
+            self.worker = Worker(self._offer, self.ledger)
+            self._answer(listener, stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def url(self) -> str:
+        return f"http://{bracketed(self.host)}:{self.port}"
+
+    def _answer(self, listener: socket.socket, stack: ExitStack) -> None:
+        # Requests that wait for a thread are ordinary, and no cause for a warning each.
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        channels: dict[int, object] = {}
+        http = waitress.create_server(
+            build_app(self._offer, self.ledger, self._tokens, self.worker.wake),
+            map=channels,
+            sockets=[listener],
+            # Waitress takes in a whole body before the token is seen. Between the two limits, the
+            # application gives the clearer refusal.
+            max_request_body_size=16 * MAX_REQUEST_BYTES,
+            ident="photonqrc",
+        )
+        thread = threading.Thread(target=http.run, name="photonqrc-http", daemon=True)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(http.trigger.pull_trigger, lambda: wasyncore.close_all(channels))
+        stack.callback(http.task_dispatcher.shutdown)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not host.strip():
+        raise InputError("The host is empty. Give an address, or 0.0.0.0 for all of them.")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Choose another with --host or "
+            "--port; --port 0 takes any free one."
+        ) from None

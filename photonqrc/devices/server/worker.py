@@ -1,0 +1,167 @@
+"""The one thread that touches the device: it takes jobs from the ledger and stores their shots."""
+
+import io
+import logging
+import threading
+import time
+import zipfile
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from photonqrc.arrays import Patterns
+from photonqrc.counts.table import Counts
+from photonqrc.devices.contract import Description, Device, JobFailed, PassingFault
+from photonqrc.devices.server.ledger import Entry, Ledger
+from photonqrc.devices.server.script import read_script
+from photonqrc.errors import DeviceError, InputError, StoreError
+from photonqrc.seeds import stream
+from photonqrc.spec.circuits import Batch, Circuits
+
+MAX_SHOTS = 1_000_000
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 1.0
+#: How often a job may meet an error that is not known to pass, since its shots may yet be had.
+MAX_ERRORS = 12
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A device, under the name and with the limits that clients see."""
+
+    device: Device
+    description: Description
+    target: str
+
+    @property
+    def max_shots(self) -> int:
+        return min(MAX_SHOTS, self.description.max_shots)
+
+    def read(self, script: str) -> tuple[Circuits, int]:
+        return read_script(script, self.device.profile, self.target, self.max_shots)
+
+
+class Worker:
+    def __init__(self, offer: Offer, ledger: Ledger) -> None:
+        self._offer, self._device, self._ledger = offer, offer.device, ledger
+        self._news = threading.Event()
+        self._stopped = False
+        self._began = time.monotonic()
+        #: When each job whose fate is unknown was last sent, if that was in this process.
+        self._sent_at: dict[str, float] = {}
+        self._errors: Counter[str] = Counter()
+        if offer.description.repeatable:
+            ledger.forget_device_jobs()
+
+    def wake(self) -> None:
+        self._news.set()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.wake()
+
+    def run(self) -> None:
+        pause = SHORTEST_PAUSE
+        while not self._stopped:
+            self._news.clear()
+            if self.step():
+                pause = SHORTEST_PAUSE
+            else:
+                self._news.wait(pause)
+                pause = min(2 * pause, LONGEST_PAUSE)
+
+    def step(self) -> bool:
+        """Move each job that the device has or can take one step on, and say whether any moved."""
+        room = self._offer.description.jobs_in_flight
+        jobs = self._ledger.entries(room, oldest_first=True, statuses=("queued", "cancel_pending"))
+        jobs += self._ledger.entries(room - len(jobs), oldest_first=True, statuses=("open",))
+        return sum(map(self._move, jobs)) > 0
+
+    def _move(self, job: Entry) -> bool:
+        try:
+            moved = self._send(job) if job.device_job is None else self._take(job, job.device_job)
+        except StoreError:
+            raise
+        except PassingFault as fault:
+            log.warning("Job %s waits: %s", job.id, fault)
+            return False
+        except Exception as error:  # a fault in a driver must not stop the other jobs
+            moved = self._give_up(job, error)
+        if moved:
+            self._sent_at.pop(job.id, None)
+            self._errors.pop(job.id, None)
+        return moved
+
+    def _give_up(self, job: Entry, error: Exception) -> bool:
+        expected = isinstance(error, DeviceError | InputError)
+        log.warning("Job %s: %s", job.id, error, exc_info=not expected)
+        self._errors[job.id] += 1
+        never_sent = job.status == "open" and job.id not in self._sent_at
+        final = isinstance(error, JobFailed | InputError) or never_sent
+        if not final and self._errors[job.id] < MAX_ERRORS:
+            return False
+        self._ledger.fail(job.id, str(error) if expected else "The driver failed: see the log.")
+        return True
+
+    def _send(self, job: Entry) -> bool:
+        description = self._offer.description
+        if job.status != "open" and not description.repeatable:
+            # It may have reached the device already, so only its sure absence lets it go again.
+            waited = time.monotonic() - self._sent_at.get(job.id, self._began)
+            if (found := self._device.find(job.key)) is not None:
+                self._ledger.sent(job.id, found)
+                return True
+            if waited < description.settle_seconds:
+                return False
+        if job.status == "cancel_pending":
+            raise JobFailed("It was cancelled before the device had it.")
+        circuits, shots = self._offer.read(self._ledger.circuit(job.id))
+        self._device.check(circuits)
+        if self._ledger.start(job.id):
+            zero = np.zeros(1, np.int64)
+            batch = Batch(circuits, np.array([shots]), zero, zero, job.seed)
+            try:
+                device_job = self._device.submit(job.key, batch)
+            finally:
+                self._sent_at[job.id] = time.monotonic()
+            self._ledger.sent(job.id, device_job)
+        return True
+
+    def _take(self, job: Entry, device_job: str) -> bool:
+        if job.status == "cancel_pending":
+            # A device that cannot cancel finishes the job, and its shots are kept.
+            with suppress(DeviceError):
+                self._device.cancel(device_job)
+        counts = self._device.collect(device_job)
+        if counts is None:
+            return False
+        if counts.modes != self._device.profile.modes or (counts.pattern < 0).any():
+            raise JobFailed(
+                "The device gave negative counts, or those of other modes than its own."
+            )
+        self._ledger.complete(job.id, _npz(_shots_of(counts, stream(job.seed, "order"))))
+        return True
+
+
+def _shots_of(counts: Counts, rng: np.random.Generator) -> Patterns:
+    """(shot, mode). A histogram's shots come in a random order, as independent ones would."""
+    rows = np.repeat(np.arange(len(counts.pattern)), counts.multiplicity)
+    blocks = np.split(rows, np.cumsum(counts.block_shots))[:-1]
+    for block, ordered in zip(blocks, counts.block_ordered, strict=True):
+        if not ordered:
+            rng.shuffle(block)
+    return counts.pattern.take(rows, axis=0)
+
+
+def _npz(shots: Patterns) -> bytes:
+    # As np.savez_compressed, whose fixed level of compression takes longer than the sampling.
+    packed = io.BytesIO()
+    with (
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("arr_0.npy", "w") as member,
+    ):
+        np.save(member, shots)
+    return packed.getvalue()
