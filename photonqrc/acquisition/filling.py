@@ -100,6 +100,7 @@ def _continued(stored: RunRecord, wanted: RunRecord) -> RunRecord:
     return stored.changed(
         profile=stored.profile.model_copy(update=reach),
         experiment=wanted.experiment,
+        notes=wanted.notes,
         shots_asked=stored.shots_asked + more,
     )
 

@@ -67,6 +67,7 @@ def prepare(
         seed=seed,
         shots_asked=(experiment.shots,),
         simulated=profile.driver == "simulator",
+        notes=examples.notes,
     )
     roles, weights = np.full(len(examples), "data"), np.ones(len(examples))
     if share := _reference_share(experiment, record, len(examples)):
@@ -97,9 +98,16 @@ def _lender(experiment: Experiment, profile: DeviceProfile) -> Setup:
 
 def _encoding(experiment: Experiment, profile: DeviceProfile, lender: Setup | None) -> Encoding:
     source = experiment if lender is None else lender.record.experiment
-    if source is not None and source.encoding is not None:
-        return source.encoding
-    return default_encoding(profile)
+    data, encoding = experiment.data, source and source.encoding
+    if encoding is None:
+        return Encoding(kind="states") if data.has_states else default_encoding(profile)
+    if data.has_states not in (None, encoding.kind == "states"):
+        held = "quantum states" if data.has_states else "numbers"
+        raise InputError(
+            f'The inputs of task "{data.task}" are {held}, which encoding.kind = "{encoding.kind}" '
+            "cannot take. Leave [encoding] out to get the kind that fits."
+        )
+    return encoding
 
 
 def _same_rows_held_out(experiment: Experiment, examples: Examples, earlier: Setup) -> bool:

@@ -1,5 +1,6 @@
 """What a run holds, and where that came from."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from photonqrc.acquisition.journal import pending_jobs
 from photonqrc.model.encoding import outside_range
 from photonqrc.run import RunLike, open_run
+
+JOBS_LISTED = 10
 
 
 def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
@@ -29,6 +32,7 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
         "device": record.profile.name,
         "driver": record.profile.driver,
         "modes": record.profile.modes,
+        "origin": "imported" if asked is None else "simulated" if record.simulated else "measured",
         "simulated": record.simulated,
         "dry_run": record.dry_run,
         "encoding": setup.encoder and setup.encoder.kind,
@@ -55,9 +59,45 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
             }
             for job in pending_jobs(run.stored.journal(), blocks.batch)
         ],
+        "notes": list(record.notes),
         "seed": record.seed,
         "created": run.stored.records[0].written.isoformat(timespec="seconds"),
         "versions": record.versions,
         "provenance": record.provenance,
         "verified": verify,
     }
+
+
+def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[tuple[str, Any]]:
+    """`run_info` as a table for people; `whole` adds when and how the run was made."""
+    yield "run", facts["path"]
+    yield "device", f"{facts['device']}, {facts['modes']} modes"
+    yield "shots are", facts["origin"] + (" (a dry run)" if facts["dry_run"] else "")
+    if facts["probes"]:
+        yield "probes", facts["probes"]
+    else:
+        yield "inputs", f"{facts['inputs']:,}, of which {facts['inputs_held_out']:,} held out"
+        yield (
+            "target",
+            f"{', '.join(facts['targets'])} ({facts['task']})" if facts["task"] else "none",
+        )
+    if facts["inputs_clipped"]:
+        yield "clipped", f"{facts['inputs_clipped']:,} inputs, to the edge of the encoding's range"
+    fewest, most = facts["shots_fewest"], facts["shots_most"]
+    yield "shots each", most if fewest == most else f"{fewest:,} to {most:,}"
+    yield "shots in all", facts["shots_total"]
+    if facts["shots_reference"]:
+        yield "reference shots", facts["shots_reference"]
+    yield "complete", facts["complete"] or f"no: {facts['shots_asked']:,} each were asked for"
+    if pending := facts["pending_jobs"]:
+        yield "pending jobs", f"{len(pending):,}: `run` collects them, `cancel` stops them"
+        for job in pending[:JOBS_LISTED]:
+            yield "", f"{job['id'] or 'unconfirmed: ' + job['name']}, sent {job['sent']}"
+    for note in facts["notes"]:
+        yield "note", note
+    if whole:
+        yield "seed", str(facts["seed"])
+        yield "created", facts["created"]
+        yield "written with", ", ".join(" ".join(pair) for pair in facts["versions"].items())
+    if facts["verified"]:
+        yield "integrity", "every chunk checked"

@@ -1,12 +1,16 @@
 """The `photonqrc` command."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from photonqrc.cli import devices, info, run
+from photonqrc.cli import demo, devices, info, predict, report, run, serve, train
 from photonqrc.cli.common import tell
 from photonqrc.errors import PhotonQRCError
+
+# Typer's exit code for Ctrl-C.
+INTERRUPTED = 130
 
 # Plain help starts in half the time, and plain tracebacks never show a local that holds a token.
 app = typer.Typer(
@@ -18,10 +22,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
     "run": run.run,
     "info": info.info,
     "cancel": run.cancel,
+    "train": train.train,
+    "predict": predict.predict,
+    "report": report.report,
+    "serve": serve.serve,
     "devices": devices.devices,
 }
 for name, command in COMMANDS.items():
@@ -34,3 +43,7 @@ def main() -> None:
     except (PhotonQRCError, OSError) as error:
         tell(f"Error: {error}")
         sys.exit(1)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            tell("Interrupted. What was stored is safe: run the same command again to carry on.")
+        raise

@@ -6,10 +6,11 @@ Commands import the library inside their bodies, so that `--help` starts at once
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from photonqrc.wording import plain, printable
 
 
 def whole_number(text: str) -> int:
@@ -44,36 +45,8 @@ MaxOrder = Annotated[int | None, count_option("--max-order", "Join at most N mod
 NFeatures = Annotated[int | None, count_option("--n-features", "Use the first N features (N_w).")]
 
 
-def printable(value: Any) -> str:
-    """A value for the terminal. Control characters in users' text are shown, not obeyed."""
-    value = _plain(value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return f"{value:,}"
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    text = "n/a" if value is None else str(value)
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def _plain(value: Any) -> Any:
-    """JSON's own types, with null for what is not finite."""
-    if hasattr(value, "dims"):
-        value = value.values
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return str(value) if isinstance(value, Path) else value
-
-
 def print_json(result: Mapping[str, Any]) -> None:
-    typer.echo(json.dumps(_plain(result), indent=2))
+    typer.echo(json.dumps(plain(result), indent=2))
 
 
 def print_table(rows: Iterable[Sequence[Any]]) -> None:

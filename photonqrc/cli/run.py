@@ -13,7 +13,6 @@ from photonqrc.cli.common import (
     count_option,
     show,
 )
-from photonqrc.cli.info import summary_rows
 
 
 def run(
@@ -42,7 +41,7 @@ def run(
 ) -> None:
     """Acquire an experiment's shots. Run again, it collects only what is missing."""
     from photonqrc.acquisition.acquiring import acquire
-    from photonqrc.acquisition.status import run_info
+    from photonqrc.acquisition.status import run_info, summary_rows
 
     ids = dict(pair.partition("=")[::2] for pair in found or ())
     if not all(ids.values()):

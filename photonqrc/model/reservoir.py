@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from photonqrc.arrays import Floats
+from photonqrc.counts.centred import covariance_names, means_and_covariances, order_of_set
 from photonqrc.counts.estimate import estimate
 from photonqrc.counts.features import feature_names, resolve_order
 from photonqrc.counts.labelled import label_features
@@ -35,7 +36,8 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     `fit` learns the scaling of the inputs. `exact` and `sample` need no `fit`: they learn it from
     the first inputs that they see, and keep it. `transform` gives the features up to `max_order`
-    from `shots` fresh shots an input, or exact ones where `shots` is None.
+    from `shots` fresh shots an input, or exact ones where `shots` is None. With
+    `features="covariances"` it gives the mean counts and their covariances.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         encoding: Encoding | Mapping[str, Any] | None = None,
         shots: int | None = 100_000,
         max_order: int | None = None,
+        features: str = "moments",
         seed: int | None = None,
     ) -> None:
         self.device = device
@@ -53,6 +56,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.encoding = encoding
         self.shots = shots
         self.max_order = max_order
+        self.features = features
         self.seed = seed
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -90,13 +94,22 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "encoder_")
+        order = self._order(None)
         if self.shots is None:
-            return self.exact(X).values
-        return estimate(self.sample(X), self._order(None))["mean"].values
+            moments = self.exact(X, order).values
+        else:
+            moments = estimate(self.sample(X), order)["mean"].values
+        if self.features == "moments":
+            return moments
+        return means_and_covariances(moments, self.profile_.modes, self.shots)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
         check_is_fitted(self, "encoder_")
-        return np.array(feature_names(self.profile_.modes, self._order(None)), object)
+        modes, order = self.profile_.modes, self._order(None)
+        names = (
+            feature_names(modes, order) if self.features == "moments" else covariance_names(modes)
+        )
+        return np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoder_")
@@ -132,9 +145,9 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return encode(self.encoder_, rows)
 
     def _order(self, max_order: int | None) -> int:
-        return resolve_order(
-            self.profile_.modes, self.max_order if max_order is None else max_order
-        )
+        if max_order is None:
+            max_order = order_of_set(self.features, self.max_order)
+        return resolve_order(self.profile_.modes, max_order)
 
 
 class ClippedInputsWarning(UserWarning):

@@ -32,6 +32,8 @@ class RunRecord(Frozen):
     dry_run: bool = False
     #: What the device said of itself, or which files the shots came from.
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
+    #: What the reader of the inputs decided on its own.
+    notes: tuple[str, ...] = ()
     written: datetime = Field(default_factory=lambda: datetime.now(UTC))
     versions: dict[str, str] = Field(default_factory=package_versions)
 

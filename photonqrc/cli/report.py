@@ -1,0 +1,25 @@
+"""`photonqrc report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from photonqrc.cli.common import Json, RunPath, show
+
+
+def report(
+    run: RunPath,
+    out: Annotated[
+        Path | None, typer.Option(metavar="F.html", help="Default: the run's name, in .html.")
+    ] = None,
+    method: Annotated[
+        str, typer.Option("--method", metavar="METHOD", help="The readout's, as in train.")
+    ] = "ridge",
+    as_json: Json = False,
+) -> None:
+    """Write one self-contained HTML page about a run."""
+    from photonqrc.report.page import write_report
+
+    written = {"report": write_report(run, out, method=method)}
+    show(written, written.items(), as_json)

@@ -1,0 +1,91 @@
+"""The report's three capacities."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from photonqrc.analysis.ipc import processing_capacity
+from photonqrc.analysis.memory import memory_against_shots
+from photonqrc.analysis.resolvable import resolvable_capacity
+from photonqrc.report.drawing import BLACK, BLUE, GREY, new_plot
+from photonqrc.report.section import Section
+from photonqrc.run import Run
+
+
+def capacity_section(run: Run) -> Section:
+    section = Section("Capacity")
+    rows: list[list[object]] = []
+    with section.if_possible("Memory capacity"):
+        rows.append(_add_memory(section, memory_against_shots(run)))
+    with section.if_possible("Resolvable capacity"):
+        rows.append(_add_resolvable(section, resolvable_capacity(run)))
+    with section.if_possible("Processing capacity"):
+        rows.append(_add_processing(section, processing_capacity(run)))
+    if rows:
+        section.add_table([["measure", "value", "bound", "shots an input"], *rows], headed=True)
+    return section
+
+
+def _add_memory(section: Section, curve: xr.Dataset) -> list[object]:
+    figure, axes = new_plot(xlabel="shots an input, $N_s$", ylabel="bits", xscale="log")
+    shots = curve["shots"].values
+    axes.plot(shots, curve["bound_bits"], "s--", color=GREY, label="bound $W$")
+    axes.fill_between(shots, curve["bits_low"], curve["bits_high"], color=BLUE, alpha=0.2, lw=0)
+    axes.plot(shots, curve["bits"], "o-", color=BLUE, label="memory capacity $C$")
+    axes.set_ylim(bottom=0)
+    axes.legend()
+    section.add_plot(
+        figure,
+        "Random labels are learnt from one set of shots and recalled from another, so the curve "
+        "ends at half of those stored. The band spans the quartiles over sets of inputs.",
+    )
+    last = curve.isel(shots=-1)
+    at_least = "at least " if last["lower_bound"] else ""
+    bits, bound = last["bits"].item(), last["bound_bits"].item()
+    return ["memory", f"{at_least}{bits:.1f} bits", f"{bound:.0f} bits", int(shots[-1])]
+
+
+def _add_resolvable(section: Section, result: xr.Dataset) -> list[object]:
+    shots, capacity = int(result["shots"]), result["capacity"].item()
+    figure, axes = new_plot(xlabel="shots an input, $N_s$", ylabel="functions", xscale="log")
+    curve = result["curve"].sel(at_shots=slice(shots))
+    axes.plot([*curve["at_shots"].values, shots], [*curve.values, capacity], color=BLUE)
+    axes.plot(shots, capacity, "o", color=BLUE)
+    axes.set_ylim(bottom=0)
+    section.add_plot(
+        figure,
+        "Resolvable expressive capacity: how many independent functions of the input stand above "
+        "shot noise. The dot is measured, and the line follows from it.",
+    )
+    section.add_plot(
+        _eigentask_plot(result["noise_to_signal"].values, shots),
+        "The single-shot noise of each eigentask. Those under the line are more signal than noise.",
+    )
+    bound = f"{int(result['n_features']) + 1:,} functions"
+    return ["resolvable", f"{capacity:.1f} functions", bound, shots]
+
+
+def _eigentask_plot(noise: np.ndarray, shots: int) -> Figure:
+    figure, axes = new_plot(
+        xlabel="eigentask", ylabel=r"noise over signal, $\beta^2$", yscale="log"
+    )
+    drawn = np.flatnonzero(np.isfinite(noise) & (noise > 0))
+    axes.plot(drawn, noise[drawn], "o", color=BLUE)
+    axes.axhline(shots, color=BLACK, lw=0.8, label="$N_s$")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="lower right")
+    return figure
+
+
+def _add_processing(section: Section, result: xr.Dataset) -> list[object]:
+    figure, axes = new_plot(xlabel="degree", ylabel="functions")
+    axes.bar(result["degree"], result["by_degree"], color=BLUE)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    section.add_plot(
+        figure,
+        "Information processing capacity: R² summed over orthogonal polynomials of the inputs, "
+        "less what chance gives, up to the degree that the number of inputs supports.",
+    )
+    capacity, bound = result["capacity"].item(), f"{int(result['rank']):,} functions"
+    return ["processing", f"{capacity:.1f} functions", bound, int(result["shots"])]

@@ -1,0 +1,70 @@
+"""The report of a run: one HTML file that needs no network and runs no script."""
+
+import warnings
+from functools import partial
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from photonqrc.acquisition.status import run_info
+from photonqrc.analysis.methods import resolve_method
+from photonqrc.data.export import replacing
+from photonqrc.progress import progress_bar
+from photonqrc.report.capacity import capacity_section
+from photonqrc.report.drawing import data_url, styled
+from photonqrc.report.features import features_section
+from photonqrc.report.photons import photons_section
+from photonqrc.report.provenance import provenance_section
+from photonqrc.report.readout import readout_section
+from photonqrc.run import RunLike, open_run
+
+
+def write_report(
+    run: RunLike, out: str | Path | None = None, *, method: str = "ridge", progress: bool = True
+) -> Path:
+    """Write the report to `out`, by default the run's name with `.html`, and return that path.
+
+    `method` is the readout's, as in `train`.
+    """
+    run = open_run(run)
+    readout = partial(readout_section, method=resolve_method(method))
+    analyses = (photons_section, features_section, readout, capacity_section)
+    place = run.path.resolve() if isinstance(run.path, Path) else Path(PurePosixPath(run.path).name)
+    out = place.with_name(place.name.removesuffix(".zarr") + ".html") if out is None else Path(out)
+    facts = run_info(run)
+    with (
+        styled(),
+        warnings.catch_warnings(),
+        progress_bar("Report", len(analyses) + 1, progress) as advance,
+    ):
+        # A label in a script that the plots' font lacks is still whole in the page's tables.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        sections = [provenance_section(run, facts)]
+        for analysis in analyses if run.shots_stored.any() else ():
+            sections.append(analysis(run))
+            advance(1)
+        template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        page = environment.from_string(template).render(
+            name=place.name,
+            badges=_badges(facts),
+            sections=sections,
+            data_url=data_url,
+            version=version("photonqrc"),
+        )
+    with replacing(out) as file:
+        file.write(page)
+    return out
+
+
+def _badges(facts: dict[str, Any]) -> list[tuple[str, bool]]:
+    """Each badge's text, and whether it calls for caution."""
+    badges = [(f"{facts['origin']} shots", facts["simulated"])]
+    if facts["dry_run"]:
+        badges.append(("dry run", True))
+    if not facts["complete"]:
+        badges.append(("incomplete", True))
+    return badges

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import photonqrc as qrc
+from photonqrc.errors import InputError
+from photonqrc.model.reservoir import ClippedInputsWarning
+
+X = np.random.default_rng(0).random((6, 5))
+ENCODING = {"kind": "squeezing", "max_r": 0.3, "range": [0, 1]}
+FRESH = "each call of transform draws fresh shots"
+SHOT_NOISE = dict.fromkeys(("check_estimators_pickle", "check_fit_idempotent"), FRESH)
+
+
+@pytest.mark.filterwarnings("ignore::photonqrc.model.reservoir.ClippedInputsWarning")
+@parametrize_with_checks(
+    [qrc.Reservoir(shots=None, seed=1), qrc.Reservoir(shots=100, seed=1)],
+    expected_failed_checks=lambda reservoir: SHOT_NOISE if reservoir.shots else {},
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_exact_features_are_labelled():
+    features = qrc.Reservoir("sim5", unitary=np.eye(5), encoding=ENCODING).exact(X)
+    assert features.sizes == {"input": 6, "feature": 31}
+    means = np.sinh(0.3 * X) ** 2
+    assert features.sel(feature="n1*n3").values == pytest.approx(means[:, 1] * means[:, 3])
+
+
+def test_each_call_draws_fresh_shots_and_a_seed_repeats_the_calls():
+    reservoir = qrc.Reservoir("sim5", encoding=ENCODING, seed=1, shots=10_000).fit(X)
+    twin = clone(reservoir).fit(X)
+    first, second = reservoir.transform(X), reservoir.transform(X)
+    assert not np.array_equal(first, second)
+    assert np.array_equal([twin.transform(X), twin.transform(X)], [first, second])
+
+
+def test_the_scaling_of_the_first_inputs_is_kept():
+    reservoir = qrc.Reservoir("sim5", seed=1)
+    features = reservoir.exact(X)
+    assert reservoir.exact(X[:2]).values == pytest.approx(features.values[:2], rel=1e-13)
+    with pytest.warns(ClippedInputsWarning, match="1 of 1 inputs"):
+        reservoir.exact(X[:1] + 9)
+
+
+def test_a_new_unitary_takes_effect():
+    reservoir = qrc.Reservoir("sim5", encoding=ENCODING, seed=1)
+    reservoir.exact(X)
+    reservoir.unitary = "identity"
+    assert reservoir.exact(X, 1).values == pytest.approx(np.sinh(0.3 * X) ** 2)
+
+
+def test_it_is_the_reservoir_of_a_run_with_the_same_seed(tmp_path):
+    data = {"task": "polynomial", "train": 4, "test": 2}
+    experiment = {"device": "sim5", "shots": 1, "seed": 5, "encoding": ENCODING, "data": data}
+    run = qrc.acquire(experiment, tmp_path / "run")
+    features = qrc.Reservoir("sim5", encoding=ENCODING, seed=5).exact(run.examples.inputs)
+    assert features.equals(run.exact())
+
+
+def test_covariance_features():
+    reservoir = qrc.Reservoir(unitary="identity", shots=None, features="covariances").fit(X)
+    features = reservoir.transform(X)
+    assert features.shape == (6, len(reservoir.get_feature_names_out()))
+    assert features[:, 5:] == pytest.approx(0, abs=1e-16)
+
+
+def test_hardware_is_never_sampled_in_memory():
+    with pytest.raises(InputError, match="stored run"):
+        qrc.Reservoir("x8").sample(X, 10)
+
+
+@pytest.mark.parametrize("shots", [0, -1, 1.5, 1e14, "many", float("nan")])
+def test_impossible_shots(shots):
+    with pytest.raises(InputError, match="whole number"):
+        qrc.Reservoir().sample(X, shots)
