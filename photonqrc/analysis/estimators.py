@@ -19,13 +19,20 @@ class _LinearReadout(BaseEstimator):  # type: ignore[misc]
     def __init__(self, method: str = "ridge") -> None:
         self.method = method
 
-    def _keep(self, linear: LinearMap) -> Self:
+    def _keep(self, linear: LinearMap, X: ArrayLike) -> Self:
         self.coef_, self.intercept_ = linear.weights.T, linear.intercept
+        self.features_ = _names(X)
         return self
 
     def _outputs(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         features = validate_data(self, _table(X), dtype=np.float64, reset=False)
+        for trained, given in zip(self.features_, _names(X), strict=False):
+            if trained != given:
+                raise InputError(
+                    f'The feature "{given}" stands where training had "{trained}". Give the same '
+                    "features in the same order."
+                )
         return np.asarray(features @ self.coef_.T + self.intercept_)
 
 
@@ -43,7 +50,7 @@ class Readout(MultiOutputMixin, RegressorMixin, _LinearReadout):  # type: ignore
         if targets.dtype.kind not in "biuf":
             raise InputError("Readout fits numbers. For labels, use ReadoutClassifier.")
         columns = np.asarray(targets, float).reshape(len(features), -1)
-        self._keep(fit_readout(self.method, features, columns).fit.map)
+        self._keep(fit_readout(self.method, features, columns).fit.map, X)
         if targets.ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
@@ -63,7 +70,7 @@ class ReadoutClassifier(ClassifierMixin, _LinearReadout):  # type: ignore[misc]
         features, labels = validate_data(self, _table(X), y, dtype=np.float64)
         check_classification_targets(labels)
         self.classes_, index = np.unique(labels, return_inverse=True)
-        return self._keep(fit_readout(self.method, features, index[:, None]).fit.map)
+        return self._keep(fit_readout(self.method, features, index[:, None]).fit.map, X)
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Scores over (input, class). For two classes, the second's lead over (input)."""
@@ -80,6 +87,13 @@ def _table(X: Any) -> Any:
     if isinstance(X, xr.Dataset) and "mean" in X:
         X = X["mean"]
     return X.transpose(..., "feature") if isinstance(X, xr.DataArray) and "feature" in X.dims else X
+
+
+def _names(X: Any) -> list[str]:
+    """scikit-learn checks the column names of a DataFrame itself, but not those of a DataArray."""
+    table = _table(X)
+    is_named = isinstance(table, xr.DataArray) and "feature" in table.coords
+    return list(map(str, table["feature"].values.ravel())) if is_named else []
 
 
 def _like(X: Any, values: NDArray[Any]) -> Any:

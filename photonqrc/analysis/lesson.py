@@ -1,6 +1,6 @@
 """What a readout learns from: features, targets and the split, a row an input."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,7 +54,11 @@ class Lesson:
 
 
 def resolve_targets(
-    run: Run, targets: TargetsLike | None, columns: str | Sequence[str] | None, kind: str | None
+    run: Run,
+    targets: TargetsLike | None,
+    columns: str | Sequence[str] | None,
+    kind: str | None,
+    table_options: Mapping[str, Any] | None = None,
 ) -> Targets:
     """The run's own targets or new ones, as floats or as one column of text."""
     names = (columns,) if isinstance(columns, str) else tuple(columns or ())
@@ -64,7 +68,12 @@ def resolve_targets(
     if isinstance(targets, str | Path):
         if not names:
             raise InputError(f"Name the column of {targets} to learn, with --target COLUMN.")
-        return load_targets(targets, names, rows=len(run.examples), kind=kind)
+        options = {"kind": kind, **(table_options or {})}
+        return load_targets(targets, names, examples=run.examples, **options)
+    if table_options:
+        raise InputError(
+            f"{min(table_options)} says how to read --targets FILE, and there is none."
+        )
     given = run.examples.targets if targets is None else targets
     if given is None:
         raise InputError(

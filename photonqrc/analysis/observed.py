@@ -8,14 +8,12 @@ from photonqrc.analysis.eigentask_fit import ShotNoise
 from photonqrc.analysis.eigentasks import check_eigentask_size
 from photonqrc.analysis.usable import feature_span
 from photonqrc.arrays import Floats, Ints
-from photonqrc.counts.centred import covariance_names, means_and_covariances
+from photonqrc.counts.centred import covariance_names, means_and_covariances, order_of_set
 from photonqrc.counts.covariance import mean_shot_covariance
 from photonqrc.counts.features import feature_names
 from photonqrc.counts.subsets import Subset
 from photonqrc.errors import InputError
 from photonqrc.run import Run
-
-FEATURE_SETS = ("moments", "covariances")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +45,10 @@ def observe(
     if exact and shots is not None:
         raise InputError(f"Exact features take no shots. Give shots = {shots} or exact, not both.")
     feature_set = str(features).strip().lower()
-    order = _order(run, feature_set, n_features, max_order)
+    modes = run.profile.modes
+    order, _ = feature_span(modes, run.order(order_of_set(feature_set, max_order)), n_features)
+    if order == 1:  # Both sets begin with the means.
+        feature_set = "moments"
     inputs, used = np.arange(len(run.examples)), None
     if exact:
         values = run.exact(order).values
@@ -59,23 +60,10 @@ def observe(
             values, used = values[inputs], used[inputs]
         if not len(inputs):
             raise InputError(f"{run.path} has no shots yet. Run its experiment again.")
-    modes = run.profile.modes
     names = feature_names(modes, order)
-    if feature_set == "covariances" and order > 1:
+    if feature_set == "covariances":
         values, names = means_and_covariances(values, modes, used), covariance_names(modes)
     return Observed(inputs, values[:, :n_features], names[:n_features], feature_set, order, used)
-
-
-def _order(run: Run, feature_set: str, n_features: int | None, max_order: int | None) -> int:
-    """The lowest order that holds the features asked for."""
-    if feature_set not in FEATURE_SETS:
-        known = ", ".join(FEATURE_SETS)
-        raise InputError(f'There is no feature set "{feature_set}". Choose from: {known}.')
-    if feature_set == "covariances":
-        if max_order not in (None, 2):
-            raise InputError(f"Covariances are of order 2. Leave out max_order = {max_order}.")
-        max_order = 2
-    return feature_span(run.profile.modes, run.order(max_order), n_features)[0]
 
 
 def training_noise(run: Run, observed: Observed, shots: int | None, seed: int) -> ShotNoise:

@@ -11,6 +11,7 @@ PENALTIES = np.logspace(3, -16, 58)
 LARGEST_SVD = 128
 #: A feature that varies by less than this share of its mean varies only by rounding.
 ROUNDING = 1e-13
+ROWS_IN_CACHE = 1_024
 
 
 def fit_ridge(
@@ -34,7 +35,7 @@ def fit_ridge(
 
     left, variances, right = _decompose(standard)
     projected = left.T @ centred
-    penalties = PENALTIES * variances.max(initial=1.0)
+    penalties = PENALTIES * (variances.max(initial=0) or 1.0)
     errors = _leave_one_out(left, variances, centred, projected, share, penalties)
     best = least_error(errors, shared)
 
@@ -46,13 +47,15 @@ def fit_ridge(
 
 
 def _inverse_scale(features: Floats, centred: Floats, center: Floats) -> Floats:
-    """1 / standard deviation, and 0 for a feature that training can say nothing of.
+    """√(share of rows in which a feature fired) / its standard deviation.
 
-    A feature that fired in one row alone could fit that row, but never be validated on another.
+    Standardising alone would give a few chance events the voice of a well-measured feature. One
+    that fired in a single row could fit that row but never be validated, so it gets 0.
     """
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred))
-    usable = (spread > ROUNDING * np.abs(center)) & (np.count_nonzero(features, axis=0) > 1)
-    return np.asarray(1 / np.where(usable, spread, np.inf))
+    fired = np.count_nonzero(features, axis=0)
+    usable = (spread > ROUNDING * np.abs(center)) & (fired > 1)
+    return np.asarray(np.sqrt(fired / len(features)) / np.where(usable, spread, np.inf))
 
 
 def _decompose(standard: Floats) -> tuple[Floats, Floats, Floats | None]:
@@ -85,16 +88,16 @@ def _leave_one_out(
     that neither is a small difference of large numbers.
     """
     held_back = penalties / (variances[:, None] + penalties)
-    squares = left**2
-    outside = 1 - share - squares.sum(axis=1)
-    unexplained = centred - left @ projected
-    spanned = outside < 1e-9
-    outside[spanned], unexplained[spanned] = 0, 0
-    freedom = np.maximum(outside[:, None] + squares @ held_back, 1e-100)
-    errors = np.empty((len(penalties), centred.shape[1]))
-    for target in range(centred.shape[1]):
-        missed = left @ (held_back * projected[:, [target]])
-        missed += unexplained[:, [target]]
-        missed /= freedom
-        errors[:, target] = np.einsum("ij,ij->j", missed, missed)
+    errors = np.zeros((len(penalties), centred.shape[1]))
+    for start in range(0, len(left), ROWS_IN_CACHE):
+        rows = slice(start, start + ROWS_IN_CACHE)
+        squares = left[rows] ** 2
+        outside = 1 - share[rows] - squares.sum(axis=1)
+        unexplained = centred[rows] - left[rows] @ projected
+        spanned = outside < 1e-9
+        outside[spanned], unexplained[spanned] = 0, 0
+        freedom = np.maximum(outside[:, None] + squares @ held_back, 1e-100)
+        for target in range(centred.shape[1]):
+            missed = left[rows] @ (held_back * projected[:, [target]]) + unexplained[:, [target]]
+            errors[:, target] += np.sum((missed / freedom) ** 2, axis=0)
     return errors

@@ -1,6 +1,6 @@
 """Training and scoring a readout on a stored run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ def train(
     targets: TargetsLike | None = None,
     target: str | Sequence[str] | None = None,
     kind: str | None = None,
+    table_options: Mapping[str, Any] | None = None,
     baselines: bool = True,
     seed: int = 0,
     out: str | Path | None = None,
@@ -43,8 +44,8 @@ def train(
     `exact`. They are the "moments" up to `max_order` or means with "covariances", cut to the first
     `n_features`. `method` is "ridge", "pinv", "relative" or "eigentask". `targets` replaces the
     run's own by an array or a table's path, `target` names the columns to learn, and `kind` forces
-    "classification" or "regression". `seed` fixes the subset, the bootstrap and the baselines.
-    `out` saves the readout for `predict`.
+    "classification" or "regression". `table_options` are those of an experiment's table, such as
+    `sheet`. `seed` fixes the subset, the bootstrap and the baselines. `out` saves the readout.
 
     For numbers, the result has `nmse` and `r2` over (split), `prediction` and `truth` over
     (input, target), and `weights` over (feature, target). For labels, it has `accuracy` over
@@ -53,7 +54,7 @@ def train(
     the attribute `inputs_missing`. An undefined score is NaN, and the attribute `notes` says why.
     """
     run, method = open_run(run), resolve_method(method)
-    wanted = resolve_targets(run, targets, target, kind)
+    wanted = resolve_targets(run, targets, target, kind, table_options)
     if out is not None:
         check_destination(out)
     observed = observe(
@@ -86,7 +87,10 @@ def train(
     result.update(_parameters(readout))
     if baselines:
         result.update(score_baselines(lesson, len(observed.names), method, seed))
-    result.attrs |= _description(run, observed, lesson) | {"method": method, "seed": seed}
+    result.attrs |= _description(run, observed, lesson, wanted.notes) | {
+        "method": method,
+        "seed": seed,
+    }
     if out is not None:
         save_readout(result, out)
     return result
@@ -138,7 +142,9 @@ def _parameters(readout: Trained) -> dict[str, Any]:
     } | {name: (output, values) for name, values in fit.chosen.items()}
 
 
-def _description(run: Run, observed: Observed, lesson: Lesson) -> dict[str, Any]:
+def _description(
+    run: Run, observed: Observed, lesson: Lesson, notes: Sequence[str]
+) -> dict[str, Any]:
     """Attributes of types that netCDF and Zarr can both hold."""
     missing = len(run.examples) - len(observed.inputs)
     described: dict[str, Any] = {
@@ -149,7 +155,7 @@ def _description(run: Run, observed: Observed, lesson: Lesson) -> dict[str, Any]
         "inputs_train": int(lesson.is_train.sum()),
         "inputs_test": int((~lesson.is_train).sum()),
         "inputs_missing": missing,
-        "notes": "\n".join(_notes(lesson, missing)),
+        "notes": "\n".join([*notes, *_notes(lesson, missing)]),
         "reservoir": ReservoirIdentity.of(run).model_dump_json(),
     }
     if observed.shots is not None:

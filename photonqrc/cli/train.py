@@ -15,15 +15,12 @@ from photonqrc.cli.common import (
     Shots,
     print_json,
     print_table,
-    printable,
     tell,
 )
 
 if TYPE_CHECKING:
     import xarray as xr
 
-SCORE_TITLES = {"r2": "R^2", "nmse": "NMSE", "accuracy": "accuracy"}
-BASELINE_TITLES = {"elm": "paper's ELM", "elm_bias": "ELM with biases", "linear": "linear fit"}
 #: The terminal shows this many labels or targets one by one; --json has them all.
 MOST_LISTED = 12
 
@@ -51,6 +48,11 @@ def train(
     kind: Annotated[
         str | None, _text("--kind", "KIND", "Force classification or regression.")
     ] = None,
+    sheet: Annotated[str | None, _text("--sheet", "NAME", "The sheet of FILE.")] = None,
+    separator: Annotated[str | None, _text("--separator", "C", "Its column separator.")] = None,
+    decimal: Annotated[str | None, _text("--decimal", "C", "Its decimal mark.")] = None,
+    encoding: Annotated[str | None, _text("--encoding", "NAME", "Its text encoding.")] = None,
+    header: Annotated[str | None, _text("--header", "ROW", "Its header's row, or false.")] = None,
     baselines: Annotated[bool, typer.Option(help="Score classical models too.")] = True,
     seed: Annotated[int, _text("--seed", "N", "For the subset, bootstrap and baselines.")] = 0,
     out: Annotated[Path | None, _text("--out", "MODEL", "Save the readout, as JSON.")] = None,
@@ -58,7 +60,11 @@ def train(
 ) -> None:
     """Fit a readout to a run's training inputs, and score it beside classical baselines."""
     from photonqrc.analysis import training
+    from photonqrc.analysis.score_table import score_rows
 
+    reading = {"sheet": sheet, "separator": separator, "decimal": decimal, "encoding": encoding}
+    flags = {"true": True, "false": False}
+    given = reading | {"header": flags.get(str(header).lower(), header)}
     result = training.train(
         run,
         shots=shots,
@@ -70,6 +76,7 @@ def train(
         targets=targets,
         target=target,
         kind=kind,
+        table_options={key: value for key, value in given.items() if value is not None},
         baselines=baselines,
         seed=seed,
         out=out,
@@ -86,15 +93,13 @@ def train(
         tell(result.attrs["notes"])
 
 
-def _scores(result: "xr.Dataset") -> list[str]:
-    return [name for name in SCORE_TITLES if name in result]
-
-
 def summary(result: "xr.Dataset") -> dict[str, Any]:
     """A result of `train` without its large tables, for JSON."""
+    from photonqrc.analysis.score_table import baselines_of, score_names
+
     facts = {key: value for key, value in result.attrs.items() if key != "reservoir"}
     facts |= {"shots": facts.get("shots"), "notes": facts["notes"].splitlines()}
-    names = _scores(result)
+    names = score_names(result)
     for split in ("train", "test"):
         part = result.sel(split=split)
         facts[split] = {key: part[key] for name in names for key in (name, f"{name}_interval")}
@@ -113,14 +118,9 @@ def summary(result: "xr.Dataset") -> dict[str, Any]:
             split: {name: part[f"baseline_{name}"].sel(split=split) for name in names}
             for split in ("train", "test")
         }
-        for baseline, part in _baselines(result)
+        for baseline, part in baselines_of(result)
     }
     return facts
-
-
-def _baselines(result: "xr.Dataset") -> list[tuple[str, "xr.Dataset"]]:
-    names = result["baseline"].values.tolist() if "baseline" in result.coords else []
-    return [(name, result.sel(baseline=name)) for name in names]
 
 
 def _setting_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
@@ -129,24 +129,6 @@ def _setting_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     yield "method", facts["method"]
     yield "features", f"{facts['n_features']:,}, from {source}"
     yield "inputs", f"{facts['inputs_train']:,} to train, {facts['inputs_test']:,} to test"
-
-
-def score_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
-    """A header, the reservoir's scores and the baselines'."""
-    names = _scores(result)
-    titles = [f"{split} {SCORE_TITLES[name]}" for name in names for split in ("train", "test")]
-    yield ["", "features", *titles]
-    own = [score for name in names for score in result[name].values]
-    yield ["reservoir", result.attrs["n_features"], *own]
-    bounds = [pair for name in names for pair in result[f"{name}_interval"].values]
-    yield ["  95% interval", "", *(_span(*pair) for pair in bounds)]
-    for baseline, part in _baselines(result):
-        theirs = [score for name in names for score in part[f"baseline_{name}"].values]
-        yield [BASELINE_TITLES[baseline], part["baseline_n_features"], *theirs]
-
-
-def _span(low: float, high: float) -> str:
-    return f"{printable(low)} to {printable(high)}" if low <= high else "n/a"
 
 
 def _detail_rows(result: "xr.Dataset") -> Iterator[list[Any]]:

@@ -1,0 +1,38 @@
+"""A result of `train` as rows for people: the reservoir beside its baselines."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import xarray as xr
+
+from photonqrc.wording import printable
+
+SCORE_TITLES = {"r2": "R^2", "nmse": "NMSE", "accuracy": "accuracy"}
+BASELINE_TITLES = {"elm": "paper's ELM", "elm_bias": "ELM with biases", "linear": "linear fit"}
+
+
+def score_rows(result: xr.Dataset) -> Iterator[list[Any]]:
+    """A header, the reservoir's scores and the baselines'."""
+    names = score_names(result)
+    titles = [f"{split} {SCORE_TITLES[name]}" for name in names for split in ("train", "test")]
+    yield ["", "features", *titles]
+    own = [score for name in names for score in result[name].values]
+    yield ["reservoir", result.attrs["n_features"], *own]
+    bounds = [pair for name in names for pair in result[f"{name}_interval"].values]
+    yield ["  95% interval", "", *(_span(*pair) for pair in bounds)]
+    for baseline, part in baselines_of(result):
+        theirs = [score for name in names for score in part[f"baseline_{name}"].values]
+        yield [BASELINE_TITLES[baseline], part["baseline_n_features"], *theirs]
+
+
+def _span(low: float, high: float) -> str:
+    return f"{printable(low)} to {printable(high)}" if low <= high else "n/a"
+
+
+def score_names(result: xr.Dataset) -> list[str]:
+    return [name for name in SCORE_TITLES if name in result]
+
+
+def baselines_of(result: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
+    names = result["baseline"].values.tolist() if "baseline" in result.coords else []
+    return [(name, result.sel(baseline=name)) for name in names]
