@@ -2,48 +2,75 @@
 
 import numpy as np
 
+from photonqrc.arrays import Ints
 from photonqrc.compiled import in_threads
 from photonqrc.counts.table import Counts
-from photonqrc.errors import LimitError
 from photonqrc.model.chip import light_of
-from photonqrc.optics.click_tree import sample_click_tree
-from photonqrc.optics.count_tree import sample_count_tree
-from photonqrc.optics.draws import block_streams
+from photonqrc.model.injection import sample_injected
+from photonqrc.model.sampling_cost import (
+    check_cost,
+    check_injected_batch,
+    largest_block,
+    plan_batch,
+    sampling_cost,
+)
+from photonqrc.optics.draws import Stream, block_streams
+from photonqrc.optics.forecast import SAMPLERS, Sampler
 from photonqrc.optics.histograms import Histograms
-from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.optics.light import Light
+from photonqrc.optics.shot_by_shot import sample_shot_by_shot
+from photonqrc.spec.circuits import Batch
 from photonqrc.spec.profile import DeviceProfile
+
+__all__ = ["check_cost", "largest_block", "sample_counts", "sampling_cost"]
+
+# Less work than this does not pay for handing it to a thread.
+_SECONDS_A_SLICE = 1e-3
+# Bounds the memory that covariance matrices take.
+_CIRCUITS_AT_ONCE = 1024
 
 
 def sample_counts(profile: DeviceProfile, batch: Batch) -> Counts:
-    """A histogram for each entry of `batch`."""
-    check_cost(profile, batch.circuits, int(batch.shots.max()))
-    light = light_of(profile, batch.circuits)
-    shots = np.array(batch.shots, np.int64)
+    """A histogram of exact shots for each entry of `batch`, with no photon cutoff.
+
+    A block depends on its circuit and on (seed, index, first_shot, shots), and on nothing else.
+    Raises a `LimitError` at once where the batch would take days or not fit in memory.
+    """
+    found = Histograms.empty(0, 0, profile.modes)
+    if len(batch) and batch.circuits.state_kind is not None:
+        check_injected_batch(profile, batch)
+        return sample_injected(profile, batch)
+    if len(batch):
+        found = _sample_gaussian(profile, batch)
+    edges, blocks = np.concatenate([[0], np.cumsum(found.rows)]), np.arange(len(batch))
+    return Counts(found.pattern, found.multiplicity, edges, blocks, blocks < 0, len(batch))
+
+
+def _sample_gaussian(profile: DeviceProfile, batch: Batch) -> Histograms:
+    light, shots = light_of(profile, batch.circuits), np.array(batch.shots, np.int64)
+    plan = plan_batch(light, shots)
     streams = block_streams(batch.seed, batch.index, batch.first_shot, shots)
-    method = sample_click_tree if profile.detectors.kind == "click" else sample_count_tree
-    found = Histograms.join(
-        in_threads(lambda s: method(light[s], shots[s], streams[s]), len(batch))
-    )
-    edges = np.concatenate([[0], np.cumsum(found.rows)])
-    n = len(batch)
-    return Counts(found.pattern, found.multiplicity, edges, np.arange(n), np.zeros(n, bool), n)
+    groups = {sampler: np.flatnonzero(plan.sampler == k) for k, sampler in enumerate(SAMPLERS)}
+    parts = [
+        _in_slices(sampler, light[own], shots[own], streams[own], plan.seconds[own].mean())
+        for sampler, own in groups.items()
+        if len(own)
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    return Histograms.join(parts).take(np.argsort(np.concatenate(list(groups.values()))))
 
 
-def check_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> None:
-    """Refuse a request that cannot be sampled."""
-    if circuits.state_kind is not None:
-        raise LimitError("Injected states cannot be sampled. Use exact features.")
-    limit = 22 if profile.detectors.kind == "click" else 14
-    if profile.modes > limit:
-        raise LimitError(f"Sampling stops at {limit} modes, not {profile.modes}.")
+def _in_slices(
+    sampler: Sampler, light: Light, shots: Ints, streams: Stream, seconds_each: float
+) -> Histograms:
+    if sampler is sample_shot_by_shot:  # it has threads of its own, which can share a block
+        return sampler(light, shots, streams)
 
+    def sample(part: slice) -> list[Histograms]:
+        starts = range(part.start, part.stop, _CIRCUITS_AT_ONCE)
+        pieces = (slice(start, min(start + _CIRCUITS_AT_ONCE, part.stop)) for start in starts)
+        return [sampler(light[piece], shots[piece], streams[piece]) for piece in pieces]
 
-def largest_block(profile: DeviceProfile, circuits: Circuits) -> int:
-    """The most shots of one circuit to ask for in one block."""
-    return 10**13 if profile.modes <= 6 else 10**9
-
-
-def sampling_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> tuple[float, float]:
-    """Estimated seconds and histogram rows a circuit."""
-    rows = min(shots, 2.0**profile.modes * shots**0.25)
-    return 1e-6 * rows, rows
+    smallest = 1 + int(_SECONDS_A_SLICE / seconds_each)
+    return Histograms.join([h for part in in_threads(sample, len(light), smallest) for h in part])
