@@ -8,14 +8,13 @@ import xarray as xr
 
 from photonqrc.analysis.memorizing import memory_of_features
 from photonqrc.analysis.recall import MAX_LABELS
-from photonqrc.analysis.usable import exact_table, feature_span, first_occurrences, usable_inputs
+from photonqrc.analysis.usable import distinct_sample, exact_table, feature_span, usable_inputs
 from photonqrc.counts.estimate import estimate
 from photonqrc.counts.features import count_features
 from photonqrc.counts.subsets import Subset
 from photonqrc.counts.table import BlockSource
 from photonqrc.errors import InputError
 from photonqrc.run import RunLike, open_run
-from photonqrc.seeds import stream
 
 #: The most values in a table of features: 1,000 inputs of 400 modes to order 2.
 MAX_TABLE = 81_000_000
@@ -45,9 +44,7 @@ def memory_capacity(
     run = open_run(run)
     order, n_features = feature_span(run.profile.modes, run.order(max_order), n_features)
     usable = usable_inputs(run, shots, exact, parts=2)
-    distinct = usable.inputs[first_occurrences(run, usable.inputs)]
-    most = min(MAX_LABELS, MAX_TABLE // count_features(run.profile.modes, order))
-    inputs = np.sort(stream(seed, "memory inputs").permutation(distinct)[:most])
+    inputs, tally = distinct_sample(run.setup, usable, most_inputs(run.profile.modes, order), seed)
     if usable.shots is None:
         tables = {"train": exact_table(run, inputs, order)}
     else:
@@ -56,12 +53,7 @@ def memory_capacity(
     result = memory_of_features(
         **options, noise=noise, labelling=labelling, n_labels=n_labels, sets=sets, seed=seed
     )
-    return result.assign(
-        shots=usable.shots or np.nan,
-        inputs=len(inputs),
-        inputs_left_out=usable.left_out,
-        inputs_repeated=len(usable.inputs) - len(distinct),
-    )
+    return result.assign(tally)
 
 
 def memory_against_shots(
@@ -80,6 +72,11 @@ def memory_against_shots(
     if not points:
         raise InputError("shots is empty. Give at least one number of shots.")
     return xr.concat([point.drop_dims("labels").set_coords("shots") for point in points], "shots")
+
+
+def most_inputs(modes: int, order: int) -> int:
+    """How many of a run's inputs the sets are drawn from, at most."""
+    return min(MAX_LABELS, MAX_TABLE // count_features(modes, order))
 
 
 def _halves(source: BlockSource, shots: int, order: int, seed: int) -> dict[str, Any]:

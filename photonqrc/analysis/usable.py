@@ -10,6 +10,8 @@ from photonqrc.counts.features import count_features
 from photonqrc.errors import InputError
 from photonqrc.model.exact import exact_features
 from photonqrc.run import Run
+from photonqrc.seeds import stream
+from photonqrc.spec.setup import Setup
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +57,27 @@ def usable_inputs(run: Run, shots: int | None, exact: bool = False, parts: int =
     return Usable(inputs, int(shots), len(stored) - len(inputs))
 
 
-def first_occurrences(run: Run, inputs: Ints) -> Bools:
+def distinct_sample(
+    setup: Setup, usable: Usable, most: int, seed: int
+) -> tuple[Ints, dict[str, float]]:
+    """At most `most` usable inputs, no two alike, and the tally of them that a result carries."""
+    distinct = usable.inputs[first_occurrences(setup, usable.inputs)]
+    inputs = np.sort(stream(seed, "capacity inputs").permutation(distinct)[:most])
+    return inputs, {
+        "shots": usable.shots or np.nan,
+        "inputs": len(inputs),
+        "inputs_left_out": usable.left_out,
+        "inputs_repeated": len(usable.inputs) - len(distinct),
+    }
+
+
+def first_occurrences(setup: Setup, inputs: Ints) -> Bools:
     """False for each of `inputs` whose circuit, or else whose values, an earlier one has."""
-    circuits = run.setup.circuits
+    circuits = setup.circuits
     if circuits is not None:
         rows = np.hstack(list(circuits[inputs].settings().values()))
-    elif run.examples.columns:
-        rows = run.examples.inputs[inputs]
+    elif setup.examples.columns:
+        rows = setup.examples.inputs[inputs]
     else:
         return np.ones(len(inputs), bool)
     first = np.zeros(len(inputs), bool)
@@ -90,4 +106,4 @@ def exact_table(run: Run, inputs: Ints, order: int) -> Floats:
     """Exact features of some inputs only, over (input, feature)."""
     if run.setup.circuits is None:
         return run.exact(order).values[inputs]
-    return exact_features(run.profile, run.setup.circuits[inputs], order)
+    return exact_features(run.setup.record.twin, run.setup.circuits[inputs], order)

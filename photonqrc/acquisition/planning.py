@@ -1,0 +1,122 @@
+"""How many shots an experiment needs, worked out offline before any are taken."""
+
+import math
+from numbers import Real
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.acquisition.preparing import prepare
+from photonqrc.analysis.forecast import MEASURES, SCORES, Forecast, Question, default_measure
+from photonqrc.analysis.methods import resolve_method
+from photonqrc.analysis.planning import CURVE_SHOTS, REFINEMENTS, Scale, ShotSearch
+from photonqrc.analysis.usable import check_count
+from photonqrc.errors import InputError
+from photonqrc.progress import progress_bar
+from photonqrc.seeds import derive_seed
+from photonqrc.spec.experiment import ExperimentLike, load_experiment
+from photonqrc.spec.profile import DeviceLike
+from photonqrc.spec.setup import Setup
+
+#: Simulated runs at each number of shots.
+REPEATS = 6
+PILOTS = 6
+
+
+def plan(
+    experiment: ExperimentLike,
+    *,
+    device: DeviceLike | None = None,
+    r2: float | None = None,
+    nmse: float | None = None,
+    accuracy: float | None = None,
+    bits: float | None = None,
+    resolvable: float | None = None,
+    measure: str | None = None,
+    method: str | None = None,
+    n_features: int | None = None,
+    max_order: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> xr.Dataset:
+    """The shots an input that reach one target, by simulating the device. Nothing is sent.
+
+    The target is a test `r2`, `nmse` or `accuracy` of the readout `method`, memory capacity in
+    `bits`, or `resolvable` capacity. With no target, the result is only the curve of `measure`:
+
+    - `curve`, and `curve_low` and `curve_high` around 95% of runs, over `at_shots`, with
+      `curve_shots_total` and `curve_chip_seconds`;
+    - `limit`, the value with exact features.
+
+    A target adds `reachable` and the following, which are NaN if no number of shots reaches it:
+
+    - `shots` an input to acquire, at which half of all runs reach the target and 95% fall between
+      `low` and `high`, with `shots_total` and `chip_seconds`;
+    - `shots_low` and `shots_high`, at which 2.5% and 97.5% of runs reach it.
+    """
+    targets = dict(zip(MEASURES, (r2, nmse, accuracy, bits, resolvable), strict=True))
+    measure, target = _target(targets, measure)
+    check_count("max_order", max_order)
+    experiment = load_experiment(experiment)
+    # Without a seed the run will draw its own unitary and data, so each repeat here does too.
+    seeds = [derive_seed(seed, "plan set-up", k) for k in range(REPEATS)]
+    seeds = seeds if experiment.seed is None else [experiment.seed]
+    setups = [prepare(experiment.changed(seed=each), device) for each in seeds]
+    measure = measure or default_measure(setups[0])
+    if method is not None and measure not in SCORES:
+        raise InputError(f'method = "{method}" has no meaning for {measure}. Leave it out.')
+    question = Question(measure, resolve_method(method or "ridge"), n_features, max_order)
+    forecasts = [Forecast(setup, question, PILOTS // len(setups), seed) for setup in setups]
+    limit = np.median([forecast.limit() for forecast in forecasts])
+
+    points = len(CURVE_SHOTS) + (0 if target is None else REFINEMENTS)
+    with progress_bar("Simulating", points * REPEATS, progress) as advance:
+
+        def simulate(shots: int, repeat: int) -> float:
+            advance(1)
+            return forecasts[repeat % len(forecasts)].at(shots, repeat)
+
+        search = ShotSearch(simulate, Scale(measure), REPEATS)
+        result = search.curve()
+        answer = {} if target is None else search.solve(target)
+    setup = setups[0]
+    if reachable := math.isfinite(answer.get("shots", math.nan)):
+        # Whether a run has reference circuits depends on its length.
+        setup = prepare(experiment.changed(seed=seeds[0], shots=int(answer["shots"])), device)
+    profile = setup.record.profile
+    totals = [_total_shots(setup, each) for each in CURVE_SHOTS]
+    result["curve_shots_total"] = ("at_shots", totals)
+    result["curve_chip_seconds"] = result["curve_shots_total"] / profile.shot_rate
+    if target is not None:
+        total = _total_shots(setup, answer["shots"])
+        cost = {"shots_total": total, "chip_seconds": total / profile.shot_rate}
+        result = result.assign(answer | cost, target=target, reachable=reachable)
+    return result.assign(limit=limit, inputs=len(setup.examples)).assign_attrs(
+        {"method": question.method} if measure in SCORES else {},
+        measure=measure,
+        device=profile.name,
+    )
+
+
+def _total_shots(setup: Setup, shots: float) -> float:
+    return float(np.ceil(setup.circuit_weight * shots).sum())
+
+
+def _target(
+    targets: dict[str, float | None], measure: str | None
+) -> tuple[str | None, float | None]:
+    """The measure and its target, where they are given."""
+    if measure is not None and (measure := str(measure).strip().lower()) not in MEASURES:
+        raise InputError(f'There is no measure "{measure}". Choose from: {", ".join(MEASURES)}.')
+    given = {name: value for name, value in targets.items() if value is not None}
+    if not given:
+        return measure, None
+    if len(named := {*given, measure} - {None}) > 1:
+        listed = " and ".join(name for name in MEASURES if name in named)
+        raise InputError(f"A plan is for one measure, not for {listed}. Plan for each in turn.")
+    name, value = given.popitem()
+    is_share = name in ("r2", "accuracy")
+    if not isinstance(value, Real) or not 0 < value < math.inf or (is_share and value > 1):
+        wanted = "above 0 and at most 1, such as 0.95" if is_share else "finite and above 0"
+        raise InputError(f"The target {name} = {value!r} must be {wanted}.")
+    return name, float(value)

@@ -1,0 +1,119 @@
+"""What `train` or a capacity measure would report of a run that has not been made."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from photonqrc.analysis.eigentask_fit import ShotNoise
+from photonqrc.analysis.eigentasks import check_eigentask_size
+from photonqrc.analysis.lesson import Lesson
+from photonqrc.analysis.memorizing import memory_of_features
+from photonqrc.analysis.memory import most_inputs
+from photonqrc.analysis.methods import fit_readout
+from photonqrc.analysis.rehearsal import Draw, Rehearsal
+from photonqrc.analysis.resolvable import resolved_eigentasks
+from photonqrc.analysis.usable import Usable, distinct_sample, feature_span
+from photonqrc.counts.features import resolve_order
+from photonqrc.errors import InputError
+from photonqrc.seeds import derive_seed
+from photonqrc.spec.setup import Setup
+
+SCORES = ("r2", "nmse", "accuracy")
+MEASURES = (*SCORES, "bits", "resolvable")
+
+
+@dataclass(frozen=True)
+class Question:
+    """One of `MEASURES`, with the options of the analysis that will report it."""
+
+    measure: str
+    method: str
+    n_features: int | None
+    max_order: int | None
+
+
+class Forecast:
+    """Rehearses one set-up. The same call gives the same answer."""
+
+    def __init__(self, setup: Setup, question: Question, pilots: int, seed: int) -> None:
+        record, examples = setup.record, setup.examples
+        if setup.circuits is None or record.experiment is None:
+            raise ValueError("A forecast needs the set-up of an experiment.")
+        self._measure, self._method = question.measure, question.method
+        modes = record.profile.modes
+        order = resolve_order(modes, question.max_order or record.experiment.max_order)
+        order, n_features = feature_span(modes, order, question.n_features)
+        inputs = np.arange(len(examples))
+        if self._measure in SCORES:
+            self._lesson = _lesson(setup, self._measure)
+        elif self._measure == "bits":
+            inputs, _ = distinct_sample(
+                setup, Usable(inputs, None, 0), most_inputs(modes, order), 0
+            )
+        if self._measure == "resolvable" or self._method == "eigentask":
+            check_eigentask_size(n_features)
+        seed = derive_seed(seed, "plan", record.seed)
+        self._rehearsal = Rehearsal(
+            record.twin, setup.circuits[inputs], order, n_features, pilots, seed
+        )
+
+    def at(self, shots: int, repeat: int) -> float:
+        """The measure of one simulated run that acquires `shots` shots an input."""
+        rehearsal = self._rehearsal
+        if self._measure == "bits":
+            halves = (rehearsal.draw(shots // 2, repeat, part).means for part in (0, 1))
+            return float(memory_of_features(next(halves), next(halves))["bits"])
+        draw = rehearsal.draw(shots, repeat)
+        if self._measure == "resolvable":
+            covariance = rehearsal.shot_covariance(draw)
+            return resolved_eigentasks(draw.means, covariance, shots).capacity(shots)
+        noise = None
+        if self._method == "eigentask":
+            noise = ShotNoise(rehearsal.shot_covariance(draw), shots)
+        return self._score(draw, self._method, noise)
+
+    def limit(self) -> float:
+        """The measure with exact features."""
+        exact = self._rehearsal.exact
+        if self._measure == "bits":
+            return float(memory_of_features(exact)["bits"])
+        if self._measure == "resolvable":
+            noiseless = np.zeros((exact.shape[1],) * 2)
+            return resolved_eigentasks(exact, noiseless, 1).capacity(np.inf)
+        # Without noise no eigentask is better than another, and ridge is their limit.
+        method = "ridge" if self._method == "eigentask" else self._method
+        return self._score(Draw(exact), method, None)
+
+    def _score(self, draw: Draw, method: str, noise: ShotNoise | None) -> float:
+        truth, rows = self._lesson.truth, self._lesson.is_train
+        readout = fit_readout(method, draw.means[rows], truth[rows], noise)
+        score = float(self._lesson.scores(readout(draw.means))[self._measure][1])
+        if np.isnan(score):
+            cause = "is 0 in a test row" if self._measure == "nmse" else "does not vary in the test"
+            raise InputError(
+                f"The target {cause}, so {self._measure} is undefined. Plan for another."
+            )
+        return score
+
+
+def default_measure(setup: Setup) -> str:
+    """The test score, or resolvable capacity for an experiment that has none."""
+    targets = setup.examples.targets
+    if targets is None or setup.examples.is_train.all():
+        return "resolvable"
+    return "accuracy" if targets.are_labels else "r2"
+
+
+def _lesson(setup: Setup, measure: str) -> Lesson:
+    examples = setup.examples
+    if examples.targets is None or examples.is_train.all():
+        raise InputError(
+            f"To plan for {measure}, the experiment needs data.target and rows held out by "
+            "data.test. Add them, or plan for bits or resolvable."
+        )
+    if examples.targets.are_labels != (measure == "accuracy"):
+        held, fix = ("labels", "accuracy") if measure != "accuracy" else ("numbers", "r2 or nmse")
+        raise InputError(
+            f"The experiment's target holds {held}, which have no {measure}. Use {fix}."
+        )
+    return Lesson(examples.targets.values, examples.is_train, None)

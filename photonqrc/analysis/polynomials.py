@@ -1,0 +1,63 @@
+"""Polynomials of the inputs that are orthonormal over the inputs at hand, degree by degree."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement, count
+from math import comb
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial.legendre import legvander
+
+from photonqrc.arrays import Bools, Floats
+
+# What is left of a polynomial of unit size, once the others are taken out, if it depends on them.
+DEPENDENT = 1e-9
+# A uniform column strays this far from a straight line, in units of 1/√N, once in a million times.
+KOLMOGOROV_LIMIT = 2.7
+
+
+def count_polynomials(columns: int, degree: int) -> int:
+    """How many there are of degree 1 to `degree`."""
+    return comb(columns + degree, degree) - 1
+
+
+def uniform_columns(inputs: Floats) -> tuple[Floats, Bools]:
+    """`inputs` with each column that is not uniform replaced by its ranks, and which those are."""
+    shares = (pd.DataFrame(inputs).rank().to_numpy() - 0.5) / len(inputs)
+    if_uniform = (inputs - inputs.min(axis=0)) / np.ptp(inputs, axis=0)
+    ranked = np.abs(shares - if_uniform).max(axis=0) > KOLMOGOROV_LIMIT / np.sqrt(len(inputs))
+    return np.where(ranked, shares, inputs), ranked
+
+
+def orthonormal_polynomials(inputs: Floats) -> Iterator[Floats]:
+    """For degree 1, 2, …: (input, polynomial), orthogonal to a constant and to all lower degrees.
+
+    They start as products of Legendre polynomials, which are already orthogonal if the columns of
+    `inputs` are independent and uniform. Gram-Schmidt makes them so for any other inputs too, and
+    drops those that the inputs cannot tell apart, such as x² where x has two values.
+    """
+    low, high = inputs.min(axis=0), inputs.max(axis=0)
+    centred = (2 * inputs - low - high) / (high - low)
+    lower = np.full((len(inputs), 1), len(inputs) ** -0.5)
+    for degree in count(1):
+        block = _legendre_products(centred, degree)
+        # A second pass removes what rounding leaves of the first.
+        for _ in range(2):
+            block = span_of(block - lower @ (lower.T @ block), DEPENDENT)
+        yield block
+        lower = np.hstack([lower, block])
+
+
+def span_of(vectors: Floats, smallest: float) -> Floats:
+    """Orthonormal columns that span those of `vectors`, to singular values above `smallest`."""
+    basis, sizes, _ = np.linalg.svd(vectors, full_matrices=False)
+    return np.asarray(basis[:, sizes > smallest])
+
+
+def _legendre_products(centred: Floats, degree: int) -> Floats:
+    legendre = legvander(centred, degree)
+    products = []
+    for factors in combinations_with_replacement(range(centred.shape[1]), degree):
+        columns, powers = np.unique(factors, return_counts=True)
+        products.append(legendre[:, columns, powers].prod(axis=1))
+    return np.stack(products, axis=1) / np.sqrt(len(centred))

@@ -1,0 +1,97 @@
+"""Features as a run would measure them at any number of shots, without the cost of the shots."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from photonqrc.arrays import Floats
+from photonqrc.counts.covariance import mean_shot_covariance
+from photonqrc.counts.estimate import estimate
+from photonqrc.counts.table import Counts
+from photonqrc.model.exact import exact_features
+from photonqrc.model.sampling import sample_counts, sampling_cost
+from photonqrc.seeds import derive_seed, stream
+from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.spec.profile import DeviceProfile
+
+#: What sampling all inputs once may cost, by the sampler's own estimate.
+SECONDS_A_DRAW = 0.1
+PILOT_SHOTS = tuple(factor * 10**power for power in range(2, 8) for factor in (1, 3))
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    #: (input, feature)
+    means: Floats
+    #: The shots behind `means`, where they were really sampled.
+    counts: Counts | None = None
+
+
+class Rehearsal:
+    """Samples the model up to S₀ = `pilot_shots`, and beyond that scales the noise of pilots.
+
+    A pilot's error, times √(S₀/S), has the covariance that S shots have, input by input. Each draw
+    mixes the pilots with new random weights of unit length. A feature too rare for the pilots to
+    show its noise is drawn as a Poisson count.
+    """
+
+    def __init__(
+        self,
+        profile: DeviceProfile,
+        circuits: Circuits,
+        order: int,
+        n_features: int,
+        pilots: int,
+        seed: int,
+    ) -> None:
+        self._profile, self._circuits = profile, circuits
+        self._order, self._width = order, n_features
+        self._pilots, self._seed = pilots, seed
+        self._pilot_errors: dict[int, Floats] = {}
+        self.exact = exact_features(profile, circuits, order)[:, :n_features]
+        budget = SECONDS_A_DRAW / len(circuits)
+        cheap = (s for s in PILOT_SHOTS if sampling_cost(profile, circuits, s)[0] <= budget)
+        self.pilot_shots = max(cheap, default=PILOT_SHOTS[0])
+        self._rare = self.exact.mean(axis=0) * self.pilot_shots * pilots < 1
+
+    def draw(self, shots: int, repeat: int, part: int = 0) -> Draw:
+        """One estimate of the features. Parts 0 and 1 share no shots and no pilots."""
+        if shots <= self.pilot_shots:
+            return self._sample(shots, "draw", repeat, part)
+        errors = self._errors(part)
+        source = stream(self._seed, "mixture", shots, repeat, part)
+        weights = source.normal(size=errors.shape[:2])
+        weights *= np.sqrt(self.pilot_shots / shots) / np.linalg.norm(weights, axis=0)
+        means = self.exact + np.einsum("pi,pif->if", weights, errors)
+        means[:, self._rare] = source.poisson(self.exact[:, self._rare].clip(0) * shots) / shots
+        return Draw(means)
+
+    def shot_covariance(self, draw: Draw) -> Floats:
+        """(feature, feature): the single-shot covariance that goes with `draw`."""
+        if draw.counts is None:
+            return self._pilot_covariance
+        return mean_shot_covariance(draw.counts, self._order)[: self._width, : self._width]
+
+    @cached_property
+    def _pilot_covariance(self) -> Floats:
+        pilots = (self._pilot(0, number) for number in range(self._pilots))
+        covariance = sum(map(self.shot_covariance, pilots)) / self._pilots
+        either_rare = self._rare[:, None] | self._rare
+        return np.where(either_rare, np.diag(self.exact.mean(axis=0)), covariance)
+
+    def _errors(self, part: int) -> Floats:
+        if part not in self._pilot_errors:
+            means = [self._pilot(part, number).means for number in range(self._pilots)]
+            self._pilot_errors[part] = np.array(means) - self.exact
+        return self._pilot_errors[part]
+
+    def _pilot(self, part: int, number: int) -> Draw:
+        return self._sample(self.pilot_shots, "pilot", part, number)
+
+    def _sample(self, shots: int, *purpose: str | int) -> Draw:
+        index = np.arange(len(self._circuits))
+        seed = derive_seed(self._seed, *purpose)
+        batch = Batch(self._circuits, np.full_like(index, shots), index, np.zeros_like(index), seed)
+        counts = sample_counts(self._profile, batch)
+        return Draw(estimate(counts, self._order)["mean"].values[:, : self._width], counts)

@@ -1,0 +1,100 @@
+"""Resolvable expressive capacity (Hu et al., Phys. Rev. X 13, 041020) of a stored run."""
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.analysis.eigentasks import Eigentasks, check_eigentask_size, solve_eigentasks
+from photonqrc.analysis.usable import feature_span, usable_inputs
+from photonqrc.arrays import Floats
+from photonqrc.counts.covariance import mean_shot_covariance
+from photonqrc.counts.estimate import estimate
+from photonqrc.counts.features import feature_names
+from photonqrc.counts.subsets import Subset
+from photonqrc.counts.table import BlockSource
+from photonqrc.errors import InputError
+from photonqrc.run import RunLike, open_run
+
+CURVE_POINTS = 25
+
+
+def resolvable_capacity(
+    run: RunLike,
+    *,
+    shots: int | None = None,
+    n_features: int | None = None,
+    max_order: int | None = None,
+    seed: int = 0,
+) -> xr.Dataset:
+    """C_T(S) = Σ 1 / (1 + β²/S): how many independent functions of the input S shots resolve.
+
+    The sum is over eigentasks, and the constant is one of them. S is `shots`, the same for every
+    input: by default, all that they have in common. The result holds:
+
+    - `capacity`, and `capacity_low`, without the eigentasks that noise alone could have made;
+    - `noise_to_signal` (β², infinite where unresolved) over `eigentask`, least noisy first;
+    - `coefficients` over (feature, eigentask) and `offset` over (eigentask): an eigentask's value
+      is features @ coefficients + offset;
+    - `curve`, C_T over `at_shots` up to S;
+    - `dropped` over (feature): true for features that never varied, such as those never fired.
+    """
+    run = open_run(run)
+    modes = run.profile.modes
+    order, n_features = feature_span(modes, run.order(max_order), n_features)
+    check_eigentask_size(n_features)
+    usable = usable_inputs(run, shots)
+    if usable.shots is None or usable.shots < 2:
+        raise InputError("Shot noise cannot be measured from 1 shot an input. Use at least 2.")
+    source: BlockSource = run.stored.select(usable.inputs)
+    if (run.shots_stored[usable.inputs] > usable.shots).any():
+        source = Subset(source, usable.shots, seed)
+    means = estimate(source, order)["mean"].values[:, :n_features]
+    covariance = mean_shot_covariance(source, order)[:n_features, :n_features]
+    tasks = resolved_eigentasks(means, covariance, usable.shots)
+
+    at_shots = np.unique(np.geomspace(1, usable.shots, CURVE_POINTS).round().astype(np.int64))
+    coefficients = np.hstack([np.zeros((n_features, 1)), tasks.coefficients])
+    return xr.Dataset(
+        {
+            "capacity": tasks.capacity(usable.shots),
+            "capacity_low": _above_chance(tasks, usable.shots, len(means)),
+            "noise_to_signal": ("eigentask", np.append(0, tasks.noise_to_signal)),
+            "coefficients": (("feature", "eigentask"), coefficients),
+            "offset": ("eigentask", np.append(1, -tasks.center @ tasks.coefficients)),
+            "curve": ("at_shots", [tasks.capacity(each) for each in at_shots]),
+            "dropped": ("feature", tasks.dropped),
+            "n_features": n_features,
+            "shots": usable.shots,
+            "inputs": len(means),
+            "inputs_left_out": usable.left_out,
+        },
+        {
+            "feature": list(feature_names(modes, order)[:n_features]),
+            "eigentask": np.arange(coefficients.shape[1]),
+            "at_shots": at_shots,
+        },
+    )
+
+
+def resolved_eigentasks(means: Floats, shot_covariance: Floats, shots: int) -> Eigentasks:
+    """`solve_eigentasks`, refusing so few inputs that noise alone would tell them all apart."""
+    varying = np.count_nonzero(np.ptp(means, axis=0))
+    if len(means) <= varying + 1:
+        raise InputError(
+            f"Resolvable capacity needs more inputs than features, the constant included, and "
+            f"there are {len(means):,} inputs for {varying + 1:,} features that vary. Acquire "
+            "more inputs, or lower n_features."
+        )
+    return solve_eigentasks(means, shot_covariance, shots)
+
+
+def _above_chance(tasks: Eigentasks, shots: int, inputs: int) -> float:
+    """C_T without the spread that a finite number of inputs gives to the eigenvalues.
+
+    An eigentask's power over its noise is λ = 1 + S/β². With γ eigentasks an input, pure noise
+    reaches λ = (1 + √γ)², and a true ℓ above that shows as λ = ℓ + γ ℓ / (ℓ − 1).
+    """
+    gamma = len(tasks.noise_to_signal) / (inputs - 1)
+    power = 1 + shots / np.maximum(tasks.noise_to_signal, 1e-100)
+    seen = power[power > (1 + np.sqrt(gamma)) ** 2]
+    half = (seen + 1 - gamma) / 2
+    return 1 + float(np.sum(1 - 1 / (half + np.sqrt(np.maximum(half**2 - seen, 0)))))

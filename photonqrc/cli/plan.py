@@ -1,0 +1,111 @@
+"""`photonqrc plan`."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from photonqrc.cli.capacity import summary
+from photonqrc.cli.common import (
+    DeviceChoice,
+    ExperimentName,
+    Json,
+    MaxOrder,
+    NFeatures,
+    printable,
+    show,
+)
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+TITLES = {
+    "r2": "test R^2",
+    "nmse": "test NMSE",
+    "accuracy": "test accuracy",
+    "bits": "memory capacity (bits)",
+    "resolvable": "resolvable capacity",
+}
+_TIME_UNITS = (("years", 31_557_600), ("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+
+def _target(measure: str) -> Any:
+    return typer.Option(f"--{measure}", metavar="X", help=f"Target: this {TITLES[measure]}.")
+
+
+def plan(
+    experiment: ExperimentName,
+    device: DeviceChoice = None,
+    r2: Annotated[float | None, _target("r2")] = None,
+    nmse: Annotated[float | None, _target("nmse")] = None,
+    accuracy: Annotated[float | None, _target("accuracy")] = None,
+    bits: Annotated[float | None, _target("bits")] = None,
+    resolvable: Annotated[float | None, _target("resolvable")] = None,
+    measure: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help=f"With no target, the curve of: {', '.join(TITLES)}."),
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The readout, as in train. Default: ridge.")
+    ] = None,
+    n_features: NFeatures = None,
+    max_order: MaxOrder = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the simulated shots.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Simulate how many shots a target score or capacity needs. Nothing is sent to the device."""
+    from photonqrc.acquisition import planning
+
+    result = planning.plan(
+        experiment,
+        device=device,
+        r2=r2,
+        nmse=nmse,
+        accuracy=accuracy,
+        bits=bits,
+        resolvable=resolvable,
+        measure=measure,
+        method=method,
+        n_features=n_features,
+        max_order=max_order,
+        seed=seed,
+    )
+    facts = {"measure": result.attrs["measure"]} | summary(result)
+    # Shots are floats in the result so that they can be NaN, but --shots wants them whole.
+    counts = (name for name in ("shots", "shots_low", "shots_high", "shots_total") if name in facts)
+    facts |= {name: int(result[name]) for name in counts if math.isfinite(result[name])}
+    show(facts, _curve_rows(result), as_json)
+    if "target" in result and not as_json:
+        typer.echo()
+        show(facts, _answer_rows(result), as_json)
+
+
+def _curve_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
+    title = TITLES[result.attrs["measure"]]
+    yield ["shots an input", title, "95% of runs", f"chip time on {result.attrs['device']}"]
+    names = ("at_shots", "curve", "curve_low", "curve_high", "curve_chip_seconds")
+    for shots, value, low, high, seconds in zip(*(result[n].values for n in names), strict=True):
+        yield [shots, value, f"{printable(low)} to {printable(high)}", _duration(seconds)]
+    yield ["exact", result["limit"]]
+
+
+def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
+    from photonqrc.spec.experiment import MAX_SHOTS
+
+    yield "target", f"{TITLES[result.attrs['measure']]} {float(result['target']):.12g}"
+    if not result["reachable"]:
+        exact = f"exact features give {printable(result['limit'])}"
+        yield "shots an input", f"no number of shots up to {MAX_SHOTS:.0e} reaches it; {exact}"
+        return
+    fewest, most = (float(result[name]) for name in ("shots_low", "shots_high"))
+    span = f"{fewest:,.0f} " + (f"to {most:,.0f}" if math.isfinite(most) else "or more")
+    yield "shots an input", f"{int(result['shots']):,} (95% interval {span})"
+    yield "a run then gives", f"{printable(result['low'])} to {printable(result['high'])}"
+    yield "shots in all", f"{int(result['shots_total']):,} for {int(result['inputs']):,} inputs"
+    yield "chip time", f"{_duration(float(result['chip_seconds']))}, queues aside"
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next((pair for pair in _TIME_UNITS if seconds >= 2 * pair[1]), _TIME_UNITS[-1])
+    return f"{seconds / size:.3g} {unit}"
