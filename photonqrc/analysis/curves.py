@@ -1,6 +1,7 @@
 """Test scores against the number of features and the number of shots."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -81,7 +82,7 @@ def _against_width(
 
 
 def _grid(name: str, values: Iterable[int]) -> list[int]:
-    listed = list(values) if isinstance(values, Iterable) else [values]
+    listed: list[Any] = list(values) if isinstance(values, Iterable) else [values]
     whole = [
         int(each) if isinstance(each, float) and each.is_integer() else each for each in listed
     ]

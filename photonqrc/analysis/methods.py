@@ -91,7 +91,7 @@ def _fit_relative(features: Floats, targets: Floats) -> Fit:
     return Fit(
         LinearMap(weights, np.hstack([fit.map.intercept for fit in fits])),
         np.hstack([fit.validation_error for fit in fits]) * np.mean(targets**-2.0, axis=0),
-        {"penalty": np.hstack([fit.chosen["penalty"] for fit in fits])},
+        {"penalty": np.hstack([fit.chosen["penalty"] for fit in fits], dtype=float)},
     )
 
 

@@ -65,7 +65,7 @@ class SavedReadout(Frozen):
             features=attrs["features"],
             max_order=attrs["max_order"],
             shots=shots,
-            targets=[attrs["target_name"]] if classifies else result["target"].values.tolist(),
+            targets=(attrs["target_name"],) if classifies else tuple(result["target"].values),
             labels=result["label"].values.tolist() if classifies else None,
             weights=Array.of(result["weights"].transpose("feature", ...).values),
             intercept=result["intercept"].values.tolist(),

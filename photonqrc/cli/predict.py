@@ -1,7 +1,7 @@
 """`photonqrc predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -35,6 +35,7 @@ def predict(
     blank = [None] * table.sizes["target"]
     rows = [[number, *predicted.get(number, blank)] for number in range(len(inputs) + missing)]
 
+    shown: list[list[Any]]
     if out is None:
         more = f"and {len(rows) - ROWS_SHOWN:,} more: use --out"
         shown = [header, *rows[:ROWS_SHOWN], *([[more]] if len(rows) > ROWS_SHOWN else [])]

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from photonqrc.analysis.baseline import ExtremeLearningMachine
+from photonqrc.analysis.comparison import score_baselines
+from photonqrc.analysis.lesson import Lesson
+from photonqrc.errors import InputError
+
+INPUTS = np.random.default_rng(0).uniform(-1, 1, (400, 2))
+IS_TRAIN = np.arange(400) < 200
+
+
+def test_the_hidden_layer_is_the_papers():
+    machine = ExtremeLearningMachine([[0, 10, 7], [4, 30, 7]], 50, rho=0.5)
+    expected = np.tanh(0.5 * machine.input_matrix @ [-1, 2, 0])
+    np.testing.assert_allclose(machine([[0, 40, 9]])[0], expected)
+    assert 0.9 < machine.input_matrix.max() <= 1
+    assert -1 <= machine.input_matrix.min() < -0.9
+
+
+def test_noise_is_uniform_and_drawn_anew_at_each_execution():
+    clean = ExtremeLearningMachine(INPUTS, 50)(INPUTS)
+    machine = ExtremeLearningMachine(INPUTS, 50, noise=0.01)
+    first, second = (np.ravel(machine(INPUTS) - clean) for _ in range(2))
+    assert 0.00999 < np.abs(first).max() <= 0.01
+    assert first.std() == pytest.approx(0.01 / np.sqrt(3), rel=0.01)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+def test_a_smaller_machine_is_the_start_of_a_larger_one():
+    small, large = (ExtremeLearningMachine(INPUTS, n, bias=True, seed=3)(INPUTS) for n in (4, 9))
+    np.testing.assert_allclose(small, large[:, :4])
+
+
+@pytest.mark.parametrize("setting", [{"rho": 0}, {"noise": -1}, {"noise": np.nan}])
+def test_bad_settings_are_refused(setting):
+    with pytest.raises(InputError, match="must be above 0"):
+        ExtremeLearningMachine(INPUTS, 3, **setting)
+
+
+def scored(truth, method="ridge", n_features=31):
+    return score_baselines(Lesson(truth[:, None], IS_TRAIN, INPUTS), n_features, method, 0)
+
+
+@pytest.mark.parametrize("method", ["ridge", "pinv"])
+def test_only_the_machine_with_biases_learns_an_even_function(method):
+    r2 = scored(INPUTS.prod(axis=1), method)["baseline_r2"].sel(split="test")
+    assert r2.sel(baseline="elm") < 0.1
+    assert r2.sel(baseline="elm_bias") > 0.9999
+
+
+def test_rho_follows_the_target_and_never_the_test_rows():
+    gentle, steep = INPUTS[:, 0] ** 3, np.tanh(40 * INPUTS[:, 0])
+    rho = {k: scored(y)["baseline_rho"] for k, y in {"gentle": gentle, "steep": steep}.items()}
+    assert rho["gentle"].sel(baseline="elm") < rho["steep"].sel(baseline="elm")
+    assert scored(np.where(IS_TRAIN, gentle, 100 * steep))["baseline_rho"].equals(rho["gentle"])
+
+
+def test_the_linear_baseline_has_an_intercept_even_beside_pinv():
+    y = 10 + INPUTS[:, 0] + 0.3 * INPUTS[:, 1] ** 2
+    expected = LinearRegression().fit(INPUTS[:200], y[:200]).score(INPUTS[200:], y[200:])
+    r2 = scored(y, "pinv")["baseline_r2"].sel(baseline="linear", split="test")
+    assert float(r2) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_machines_stop_growing_at_huge_sizes():
+    sizes = scored(INPUTS[:, 0], n_features=80_200)["baseline_n_features"]
+    assert sizes.values.tolist() == [1_024, 1_024, 2]

@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from photonqrc.counts.centred import covariance_names, means_and_covariances
+from photonqrc.counts.estimate import estimate
+from photonqrc.counts.table import Counts
+
+
+@pytest.mark.parametrize("modes", [1, 2, 5])
+@pytest.mark.parametrize(("shots", "ddof"), [(None, 0), (20, 1), ([20] * 3, 1)])
+def test_covariances_are_numpys(modes, shots, ddof):
+    counts = np.random.default_rng(modes).poisson(2, (3, 20, modes))
+    moments = estimate(Counts.from_shots(counts))["mean"].values
+    pairs = np.triu_indices(modes, 1)
+    expected = [[*c.mean(axis=0), *np.atleast_2d(np.cov(c.T, ddof=ddof))[pairs]] for c in counts]
+    np.testing.assert_allclose(means_and_covariances(moments, modes, shots), expected, atol=1e-12)
+
+
+def test_names_follow_the_order_of_the_moments():
+    assert covariance_names(3)[2:] == ("n2", "cov(n0,n1)", "cov(n0,n2)", "cov(n1,n2)")
