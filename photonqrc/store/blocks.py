@@ -133,7 +133,8 @@ def checked_counts(counts: Counts, modes: int, n_circuits: int, n_jobs: int) -> 
     _check_range("pattern", pattern, MAX_COUNT)
     _check_range("multiplicity", multiplicity, MAX_SHOTS)
     _check_range("block_circuit", circuit, n_circuits - 1)
-    rows: Ints = np.diff(edges.astype(np.int64))
+    edges = edges.astype(np.int64)
+    rows = edges[1:] - edges[:-1]
     if edges[0] != 0 or edges[-1] != len(pattern) or (rows < 0).any():
         raise _refusal(f"block_edges must rise from 0 to the number of rows, {len(pattern)}")
     if ((multiplicity != 1) & np.repeat(ordered.astype(bool), rows)).any():
@@ -141,7 +142,7 @@ def checked_counts(counts: Counts, modes: int, n_circuits: int, n_jobs: int) -> 
     return Counts(
         np.ascontiguousarray(pattern, np.int16),
         np.ascontiguousarray(multiplicity, np.int64),
-        edges.astype(np.int64),
+        edges,
         circuit.astype(np.int64),
         ordered.astype(bool),
         n_circuits,

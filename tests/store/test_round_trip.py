@@ -66,8 +66,11 @@ def test_a_setup_comes_back_equal(tmp_path_factory, small_chunks, setup):
 
 
 def test_no_field_of_a_setup_is_left_out():
-    """A new field here needs a place in setup_arrays.py, and in make_setup."""
-    assert [len(fields(part)) for part in (Setup, Examples, Targets)] == [6, 5, 2]
+    """A new field needs a place in setup_arrays.py. The record keeps the notes."""
+    names = [
+        {field.name for field in fields(part)} - {"notes"} for part in (Setup, Examples, Targets)
+    ]
+    assert list(map(len, names)) == [6, 5, 2]
 
 
 @settings(with_fixtures, max_examples=25)
