@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from photonqrc.cli import demo, devices, info, predict, report, run, serve, train
+from photonqrc.cli import capacity, demo, devices, info, plan, predict, report, run, serve, train
 from photonqrc.cli.common import tell
 from photonqrc.errors import PhotonQRCError
 
@@ -29,6 +29,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "cancel": run.cancel,
     "train": train.train,
     "predict": predict.predict,
+    "capacity": capacity.capacity,
+    "plan": plan.plan,
     "report": report.report,
     "serve": serve.serve,
     "devices": devices.devices,

@@ -70,6 +70,6 @@ def _components(standard: Floats) -> Floats:
 def _require_variation(rows: Floats) -> None:
     if len(rows) == 0 or not np.ptp(rows, axis=0).any():
         raise InputError(
-            f"The scaling of the inputs cannot be learnt from {len(rows)} training row(s) that do "
-            "not differ. Give more rows, or set encoding.range with a column for each source."
+            "The scaling of the inputs cannot be learnt: no two training rows differ (n_samples = "
+            f"{len(rows)}). Give more rows, or set encoding.range with a column for each source."
         )

@@ -35,8 +35,8 @@ def readout_section(run: Run, method: str) -> Section:
         result = train(run, method=method)
         facts = result.attrs
         section.paragraphs.append(
-            f"The {method} readout on {facts['n_features']:,} features from {facts['shots']:,} shots "
-            f"an input, fitted to {facts['inputs_train']:,} inputs and tested on "
+            f"The {method} readout on {facts['n_features']:,} features from {facts['shots']:,} "
+            f"shots an input, fitted to {facts['inputs_train']:,} inputs and tested on "
             f"{facts['inputs_test']:,} others."
         )
         section.add_table(list(score_rows(result)), headed=True)

@@ -9,15 +9,10 @@ from photonqrc.model.reservoir import ClippedInputsWarning
 
 X = np.random.default_rng(0).random((6, 5))
 ENCODING = {"kind": "squeezing", "max_r": 0.3, "range": [0, 1]}
-FRESH = "each call of transform draws fresh shots"
-SHOT_NOISE = dict.fromkeys(("check_estimators_pickle", "check_fit_idempotent"), FRESH)
 
 
 @pytest.mark.filterwarnings("ignore::photonqrc.model.reservoir.ClippedInputsWarning")
-@parametrize_with_checks(
-    [qrc.Reservoir(shots=None, seed=1), qrc.Reservoir(shots=100, seed=1)],
-    expected_failed_checks=lambda reservoir: SHOT_NOISE if reservoir.shots else {},
-)
+@parametrize_with_checks([qrc.Reservoir(shots=None, seed=1), qrc.Reservoir(shots=100, seed=1)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
