@@ -16,7 +16,9 @@ def guard_sockets(patch):
 
     def before_lookup(real):
         def lookup(host, *rest, **options):
-            require_loopback(host)
+            # Waitress parses its unused default this way. Connecting to it is refused below.
+            if host != "0.0.0.0":
+                require_loopback(host)
             return real(host, *rest, **options)
 
         return lookup
