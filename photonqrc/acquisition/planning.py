@@ -90,7 +90,7 @@ def plan(
     if target is not None:
         total = _total_shots(setup, answer["shots"])
         cost = {"shots_total": total, "chip_seconds": total / profile.shot_rate}
-        result = result.assign(answer | cost, target=target, reachable=reachable)
+        result = result.assign({"target": target, "reachable": reachable} | answer | cost)
     return result.assign(limit=limit, inputs=len(setup.examples)).assign_attrs(
         {"method": question.method} if measure in SCORES else {},
         measure=measure,

@@ -6,13 +6,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from photonqrc.analysis.recall import FLOAT_BITS, MAX_LABELS, RecallTrials, bits_of
+from photonqrc.analysis.recall import MAX_LABELS, RecallTrials, bits_of
 from photonqrc.arrays import Floats
 from photonqrc.errors import InputError
 from photonqrc.seeds import stream
 
 #: The paper's mean error below which labels count as memorized.
 MEMORIZED_BELOW = 1e-10
+TIE = 1e-6
 EVERY_SIZE_UP_TO = 32
 SIZE_RATIO = 1.25
 
@@ -49,11 +50,12 @@ def memory_of_features(
     - `error` (ε), `error_low`, `error_high` and `nmse`, over `labels` (N).
     """
     clean = _table(train, "train")
-    second = clean if fresh is None else _table(fresh, "fresh", clean.shape)
+    shape = clean.shape
+    second = clean if fresh is None else _table(fresh, "fresh", shape)
     if not 0 <= noise < np.inf:
         raise InputError(f"noise = {noise} must be a finite amplitude of at least 0.")
-    variance = (clean - second) ** 2 / 2 if stderr is None else _table(stderr, "stderr") ** 2
-    uncertainty = np.sqrt(variance.mean(axis=0) + noise**2 / 3)
+    variance = (clean - second) ** 2 / 2 if stderr is None else _table(stderr, "stderr", shape) ** 2
+    relative = _relative_noise(clean, variance.mean(axis=0) + noise**2 / 3)
     del variance
 
     executions = [clean, second]
@@ -68,11 +70,11 @@ def memory_of_features(
         for size in n_labels:
             trials.error(size)
 
-    result = _summary(trials, n_features)
+    result = _summary(trials, n_features, float(relative.min(initial=1)))
     precision = trials.precision(clean)
     return result.assign(
         memorized_bits=result.memorized * precision,
-        bound_bits=_bound(np.abs(clean).max(axis=0), uncertainty, precision),
+        bound_bits=np.clip(bits_of(relative), 0, precision).sum(),
         precision_bits=precision,
         n_features=n_features,
     ).assign_attrs(labelling=labelling, noise=noise, sets=trials.sets, seed=seed)
@@ -109,8 +111,17 @@ def _scan(trials: RecallTrials, n_features: int) -> None:
             beyond = middle
 
 
-def _summary(trials: RecallTrials, n_features: int) -> xr.Dataset:
+def _relative_noise(features: Floats, variance: Floats) -> Floats:
+    """Standard error over largest value, for each feature that is not 0 throughout."""
+    largest = np.maximum(features.max(axis=0), -features.min(axis=0))
+    return np.asarray(np.sqrt(variance[largest > 0]) / largest[largest > 0])
+
+
+def _summary(trials: RecallTrials, n_features: int, least_noise: float) -> xr.Dataset:
     sizes, errors, nmse = trials.curves()
+    # Two sets of a few shots can give the very same counts. That is luck, and not 53 bits.
+    tied = errors < TIE * least_noise
+    errors[tied], nmse[tied] = least_noise, least_noise**2
     stored = sizes[:, None] * np.maximum(bits_of(errors), 0)
     if trials.labelling != "random":
         # One constant fits any number of equal labels, so past N_w they measure no memory.
@@ -133,9 +144,3 @@ def _summary(trials: RecallTrials, n_features: int) -> xr.Dataset:
         },
         {"labels": sizes},
     )
-
-
-def _bound(largest: Floats, uncertainty: Floats, precision: float) -> float:
-    live = largest > 0
-    relative = np.maximum(uncertainty[live] / largest[live], 2.0**-FLOAT_BITS)
-    return float(np.clip(-np.log2(relative), 0, precision).sum())

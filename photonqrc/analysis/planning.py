@@ -28,13 +28,15 @@ class Scale:
         values = np.asarray(value, float)
         if self.measure not in ("r2", "nmse"):
             return values
-        return -np.log(np.maximum(1 - values if self.measure == "r2" else values, TINY))
+        error = 1 - values if self.measure == "r2" else values
+        return np.asarray(-np.log(np.maximum(error, TINY)))
 
     def value(self, merit: ArrayLike) -> Floats:
         merits = np.asarray(merit, float)
         if self.measure not in ("r2", "nmse"):
-            return merits
-        return 1 - np.exp(-merits) if self.measure == "r2" else np.exp(-merits)
+            return merits.clip(0, 1 if self.measure == "accuracy" else None)
+        error: Floats = np.exp(-merits)
+        return 1 - error if self.measure == "r2" else error
 
 
 class ShotSearch:

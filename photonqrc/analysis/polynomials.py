@@ -1,8 +1,8 @@
 """Polynomials of the inputs that are orthonormal over the inputs at hand, degree by degree."""
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement, count
-from math import comb
+from itertools import comb, count
+from math import comb, sqrt
 
 import numpy as np
 import pandas as pd
@@ -60,4 +60,4 @@ def _legendre_products(centred: Floats, degree: int) -> Floats:
     for factors in combinations_with_replacement(range(centred.shape[1]), degree):
         columns, powers = np.unique(factors, return_counts=True)
         products.append(legendre[:, columns, powers].prod(axis=1))
-    return np.stack(products, axis=1) / np.sqrt(len(centred))
+    return np.stack(products, axis=1) / sqrt(len(centred))

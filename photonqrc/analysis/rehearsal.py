@@ -8,7 +8,9 @@ import numpy as np
 from photonqrc.arrays import Floats
 from photonqrc.counts.covariance import mean_shot_covariance
 from photonqrc.counts.estimate import estimate
+from photonqrc.counts.features import count_features
 from photonqrc.counts.table import Counts
+from photonqrc.errors import LimitError
 from photonqrc.model.exact import exact_features
 from photonqrc.model.sampling import sample_counts, sampling_cost
 from photonqrc.seeds import derive_seed, stream
@@ -17,6 +19,7 @@ from photonqrc.spec.profile import DeviceProfile
 
 #: What sampling all inputs once may cost, by the sampler's own estimate.
 SECONDS_A_DRAW = 0.1
+MAX_VALUES = 20_000_000
 PILOT_SHOTS = tuple(factor * 10**power for power in range(2, 8) for factor in (1, 3))
 
 
@@ -45,6 +48,12 @@ class Rehearsal:
         pilots: int,
         seed: int,
     ) -> None:
+        values = len(circuits) * count_features(profile.modes, order)
+        if values > MAX_VALUES:
+            raise LimitError(
+                f"{len(circuits):,} inputs give {values:,} feature values up to order {order}, "
+                f"past the limit of {MAX_VALUES:,} for a plan. Lower max_order, or use fewer inputs."
+            )
         self._profile, self._circuits = profile, circuits
         self._order, self._width = order, n_features
         self._pilots, self._seed = pilots, seed

@@ -14,10 +14,10 @@ from photonqrc.cli.common import (
     RunPath,
     Shots,
     count_option,
-    printable,
     show,
 )
 from photonqrc.errors import InputError
+from photonqrc.wording import printable
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -13,9 +13,9 @@ from photonqrc.cli.common import (
     Json,
     MaxOrder,
     NFeatures,
-    printable,
     show,
 )
+from photonqrc.wording import printable
 
 if TYPE_CHECKING:
     import xarray as xr
