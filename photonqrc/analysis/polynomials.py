@@ -1,7 +1,7 @@
 """Polynomials of the inputs that are orthonormal over the inputs at hand, degree by degree."""
 
 from collections.abc import Iterator
-from itertools import comb, count
+from itertools import combinations_with_replacement, count
 from math import comb, sqrt
 
 import numpy as np
