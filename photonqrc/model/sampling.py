@@ -15,10 +15,9 @@ from photonqrc.model.sampling_cost import (
     sampling_cost,
 )
 from photonqrc.optics.draws import Stream, block_streams
-from photonqrc.optics.forecast import SAMPLERS, Sampler
+from photonqrc.optics.forecast import CHAINS, SAMPLERS, Sampler
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
-from photonqrc.optics.shot_by_shot import sample_shot_by_shot
 from photonqrc.spec.circuits import Batch
 from photonqrc.spec.profile import DeviceProfile
 
@@ -64,7 +63,7 @@ def _sample_gaussian(profile: DeviceProfile, batch: Batch) -> Histograms:
 def _in_slices(
     sampler: Sampler, light: Light, shots: Ints, streams: Stream, seconds_each: float
 ) -> Histograms:
-    if sampler is sample_shot_by_shot:  # it has threads of its own, which can share a block
+    if sampler in CHAINS:  # they have threads of their own, which can share a block
         return sampler(light, shots, streams)
 
     def sample(part: slice) -> list[Histograms]:

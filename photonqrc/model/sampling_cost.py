@@ -10,7 +10,6 @@ from photonqrc.model.chip import light_of
 from photonqrc.model.injection import injection_cost
 from photonqrc.optics.forecast import Forecast, forecast
 from photonqrc.optics.light import Light
-from photonqrc.optics.photon_chain import MAX_PHOTONS
 from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.experiment import MAX_SHOTS
 from photonqrc.spec.profile import DeviceProfile
@@ -20,7 +19,7 @@ MAX_HOURS = 48
 #: For the histograms of one batch.
 MAX_BYTES = 4 * 10**9
 #: The chance that a request may have of meeting a shot with too many photons to sample.
-MAX_RISK = 1e-3
+MAX_RISK = 0.01
 
 # What `largest_block` keeps a block within.
 _BLOCK_ROWS = 2_000_000
@@ -120,9 +119,9 @@ def _refuse_plan(request: str, plan: Forecast, repeats: Floats) -> None:
     request += f", with up to {plan.photons.max():.3g} photons in an average shot,"
     if (beyond := repeats @ plan.beyond_reach) > MAX_RISK:
         raise LimitError(
-            f"{request} would meet about {beyond:.2g} shots of more than {MAX_PHOTONS} photons, "
-            "each of which would take days. Lower the squeezing or the transmission, use fewer "
-            "modes or shots, or take exact features."
+            f"{request} would meet about {beyond:.2g} shots with so many photons that one alone "
+            "would take days or exhaust the memory. Lower the squeezing or the transmission, use "
+            "fewer modes or shots, or take exact features."
         )
     _refuse_slow(request, repeats @ plan.seconds)
 

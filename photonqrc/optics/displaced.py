@@ -24,6 +24,8 @@ class DisplacedLight:
 
     #: (source,): τ.
     tanh: Floats
+    #: (mode, source): W.
+    basis: Complexes
     #: (place, real or imaginary, place): the amplitude for a pair of photons at two places.
     pairs: Floats
     #: (noise, 2 × place): independent standard normal ξ times this gives the amplitude for a single
@@ -68,7 +70,8 @@ def displaced_light(light: Light, schmidt: int) -> DisplacedLight:
     squeezing, transfer = (array[0] for array in single_mode_form(light))
     overlap = transfer.conj().T @ transfer
     transmission = overlap.diagonal().real
-    if np.abs(overlap - np.diag(transmission)).max() < _ROUNDING:
+    scale = np.sqrt(np.outer(transmission, transmission))
+    if (np.abs(overlap - np.diag(transmission)) < _ROUNDING * scale).all():
         basis, tanh, noise, directions = _source_by_source(squeezing[0], transmission, transfer)
     else:
         basis, tanh = _takagi((transfer * np.tanh(squeezing)) @ transfer.T)
@@ -80,6 +83,7 @@ def displaced_light(light: Light, schmidt: int) -> DisplacedLight:
     pairs, singles = (places * tanh) @ places.T, g @ places.T
     return DisplacedLight(
         tanh,
+        np.ascontiguousarray(basis),
         np.stack([pairs.real, pairs.imag], axis=1),
         np.concatenate([singles.real, singles.imag], axis=1),
         noise[kept],
@@ -94,7 +98,7 @@ def _source_by_source(
     squeezed = -transmission * np.expm1(-2 * squeezing) / 2
     tanh = squeezed / (1 - squeezed)
     noise = transmission * (1 - transmission) * np.sinh(squeezing) ** 2 / (1 - squeezed)
-    basis = transfer / np.sqrt(np.where(transmission > 0, transmission, 1))
+    basis = transfer / np.sqrt(transmission)
     return basis, tanh, noise, np.eye(2 * len(tanh))[:, ::2]
 
 

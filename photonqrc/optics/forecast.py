@@ -1,8 +1,8 @@
 """Which sampler suits a block, and roughly what it will cost.
 
-All estimates come from the law of the total photon number. They depend on the block alone, never on
-a clock, so the choice of sampler and hence the counts can be repeated. The constants are seconds on
-one core of a current server.
+All estimates come from the law of the total photon number, with every pattern of N photons taken to
+be as likely as any other. They depend on the block alone, never on a clock, so the choice of sampler
+and hence the counts can be repeated. The constants are seconds on one core of a current server.
 """
 
 import math
@@ -13,25 +13,24 @@ import numpy as np
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.compiled import kernel
-from photonqrc.optics import click_tree, count_tree
+from photonqrc.optics import click_tree, count_tree, mode_chain, photon_chain
 from photonqrc.optics.draws import Stream
 from photonqrc.optics.generating import single_mode_form
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
 from photonqrc.optics.loop_hafnian import MAX_EXPANDED
-from photonqrc.optics.photon_chain import MAX_PHOTONS
-from photonqrc.optics.shot_by_shot import sample_shot_by_shot
+from photonqrc.optics.shot_by_shot import sample_mode_by_mode, sample_photon_by_photon
 
 Sampler = Callable[[Light, Ints, Stream], Histograms]
 
-SAMPLERS: tuple[Sampler, ...] = (
-    count_tree.sample_count_tree,
-    click_tree.sample_click_tree,
-    sample_shot_by_shot,
-)
+TREES: tuple[Sampler, ...] = (count_tree.sample_count_tree, click_tree.sample_click_tree)
+CHAINS: tuple[Sampler, ...] = (sample_photon_by_photon, sample_mode_by_mode)
+SAMPLERS = TREES + CHAINS
 
 # Counts are stored in 16 bits, and no law is followed further.
 _LONGEST_LAW = 2**15
+# In choosing, a shot that a chain cannot finish weighs as much as this many seconds.
+_FAILURE_SECONDS = 1e6
 
 
 class Forecast(NamedTuple):
@@ -50,40 +49,48 @@ class Forecast(NamedTuple):
 
 def forecast(light: Light, shots: Ints) -> Forecast:
     """The fastest sampler for each circuit's block of `shots`."""
-    squeezing, transfer = single_mode_form(light)
-    power = transfer.real**2 + transfer.imag**2
-    means = (power @ (np.sinh(squeezing) ** 2).sum(axis=1)[:, :, None])[..., 0] + light.dark_counts
-    photons = means.sum(axis=1)
-    # Light that keeps to a few of the modes has the patterns of those few.
-    lit_modes = np.sqrt(means + 1e-300).sum(axis=1) ** 2 / (photons + 1e-300 * light.modes)
-    # The eigenvalues of the excess covariance, exactly so where output losses are equal.
-    excess = np.concatenate([np.expm1(sign * squeezing) for sign in (2, -2)], axis=2)
-    excess *= np.tile(power.sum(axis=1), 2)[:, None] / 2
-    estimates = np.empty((5, len(light)))
-    _estimate(
-        excess, light.dark_counts.sum(), lit_modes, shots.astype(float), _shot_seconds(light.modes),
-        np.empty((2, max(_LONGEST_LAW, excess[0].size))), estimates,
-    )  # fmt: skip
-    rows, nodes, terms, chain_seconds, too_bright = estimates
+    excess, photons, lit_modes = _brightness(light)
+    scratch = np.empty((2, max(_LONGEST_LAW, excess[0].size)))
+    rows, nodes, terms = sizes = np.empty((3, len(light)))
+    _tree_sizes(excess, light.dark_counts.sum(), lit_modes, shots.astype(float), scratch, sizes)
     if light.ceiling is not None:
         rows = np.minimum(rows, np.exp(min(np.log1p(light.ceiling).sum(), 100)))
-    seconds = np.stack(
-        [
-            _count_tree_seconds(light, nodes, terms),
-            _click_tree_seconds(light, rows),
-            _shot_by_shot_seconds(light, shots, photons, chain_seconds, too_bright),
-        ]
+    seconds, beyond = np.zeros((2, len(SAMPLERS), len(light)))
+    seconds[: len(TREES)] = (
+        _count_tree_seconds(light, nodes, terms),
+        _click_tree_seconds(light, rows),
     )
-    sampler = seconds.argmin(axis=0)
-    beyond_reach = np.where(sampler == SAMPLERS.index(sample_shot_by_shot), shots * too_bright, 0)
-    return Forecast(sampler, seconds.min(axis=0), rows, beyond_reach, photons)
+    seconds[len(TREES) :] = _chain_set_up(light) + shots * _bookkeeping(light.modes, photons)
+    # Mostly a tree wins whatever the photons cost, and then the kernel below is never compiled.
+    if (seconds.argmin(axis=0) >= len(TREES)).any():
+        each = np.zeros((2, len(CHAINS), len(light)))
+        _chain_costs(excess, lit_modes, _photon_chain_seconds(light.modes), scratch, each)
+        seconds[len(TREES) :] += shots * each[0]
+        beyond[len(TREES) :] = shots * each[1]
+    chosen = (seconds + _FAILURE_SECONDS * beyond).argmin(axis=0), np.arange(len(light))
+    return Forecast(chosen[0], seconds[chosen], rows, beyond[chosen], photons)
+
+
+def _brightness(light: Light) -> tuple[Floats, Floats, Floats]:
+    """Eigenvalues of the excess covariance, mean photons, and how many modes these fill.
+
+    The eigenvalues are exact where output losses are equal, and otherwise have the right sum.
+    """
+    squeezing, transfer = single_mode_form(light)
+    power = transfer.real**2 + transfer.imag**2
+    excess = np.expm1(2 * np.concatenate([squeezing, -squeezing], axis=2)) / 2
+    excess *= np.tile(power.sum(axis=1), 2)[:, None]
+    means = (power @ (np.sinh(squeezing) ** 2).sum(axis=1)[:, :, None])[..., 0] + light.dark_counts
+    means += 1e-300
+    photons = means.sum(axis=1)
+    return excess, photons, np.sqrt(means).sum(axis=1) ** 2 / photons
 
 
 def _count_tree_seconds(light: Light, nodes: Floats, terms: Floats) -> Floats:
     if light.modes > count_tree.MAX_MODES:
         return np.full_like(nodes, np.inf)
     set_up = 4e-8 * 3**light.modes * light.squeezing.shape[1]
-    return np.where(nodes < count_tree.MAX_NODES, set_up + nodes * (1e-7 + 2e-9 * terms), np.inf)
+    return np.where(nodes < count_tree.MAX_NODES, set_up + 1e-7 * nodes + 1e-9 * terms, np.inf)
 
 
 def _click_tree_seconds(light: Light, rows: Floats) -> Floats:
@@ -93,52 +100,86 @@ def _click_tree_seconds(light: Light, rows: Floats) -> Floats:
     return seconds
 
 
-def _shot_by_shot_seconds(
-    light: Light, shots: Ints, photons: Floats, chain_seconds: Floats, too_bright: Floats
-) -> Floats:
-    set_up = (5e-4 + 4e-7 * light.modes**2 + 6e-9 * light.modes**3) * light.squeezing.shape[1]
-    bookkeeping = 5e-9 * light.modes * np.minimum(photons, 1) + 3e-8 * photons
-    # Past its reach a shot would cost no less than the largest within it.
-    each = chain_seconds + bookkeeping + too_bright * _shot_seconds(light.modes)[-1]
-    seconds: Floats = set_up + shots * each
-    return seconds
+def _chain_set_up(light: Light) -> float:
+    return float(1e-3 + 4e-7 * light.modes**2 + 6e-9 * light.modes**3) * len(light.squeezing[0])
 
 
-def _shot_seconds(modes: int) -> Floats:
-    """The time for one Schmidt mode of one shot, by its number of photons."""
-    photons = np.arange(MAX_PHOTONS + 1.0)
+def _bookkeeping(modes: int, photons: Floats) -> Floats:
+    """Seconds a shot for its displacement, its dark counts and its row."""
+    return (3e-7 + 2e-8 * modes + 1e-10 * modes**2) * -np.expm1(-photons) + 3e-8 * photons
+
+
+def _photon_chain_seconds(modes: int) -> Floats:
+    """For one Schmidt mode of one shot, by its number of photons."""
+    photons = np.arange(photon_chain.MAX_PHOTONS + 1.0)
     expanded = 7e-10 * photons * 1.618 ** (photons - 1)
     sieved = 3e-3 + 3e-9 * photons**2 * 2 ** (photons / 2)
     hafnian = np.where(photons - 1 <= MAX_EXPANDED, expanded, sieved)
-    displacement = (photons > 0) * (1.5e-8 * modes + 2e-10 * modes**2)
-    return displacement + photons * (1e-7 + 4e-10 * modes * (photons + 3) + hafnian)
+    return photons * (1e-7 + 4e-10 * modes * (photons + 3) + hafnian)
 
 
 @kernel
-def _estimate(
-    excess: Floats,
-    dark: float,
-    lit_modes: Floats,
-    shots: Floats,
-    shot_seconds: Floats,
-    scratch: Floats,
-    estimates: Floats,
+def _tree_sizes(
+    excess: Floats, dark: float, lit_modes: Floats, shots: Floats, scratch: Floats, sizes: Floats
 ) -> None:
-    law, memory = scratch[0], scratch[1]
+    """Patterns drawn, patterns at or below those, and terms in the recurrences for them all.
+
+    Up to some N every pattern is needed; above it, each shot needs those below its own.
+    """
+    law = scratch[0]
     for block in range(len(shots)):
-        length = _photon_law(excess[block], dark, 1e-2 / (shots[block] + 1), law, memory)
-        rows, nodes, terms = _pattern_counts(law, length, lit_modes[block], shots[block])
-        seconds = too_bright = 0.0
+        modes = lit_modes[block]
+        length = _photon_law(excess[block], dark, 1e-2 / (shots[block] + 1), law, scratch[1])
+        rows, nodes = (0.0, 0.0) if length else (shots[block], math.inf)
+        terms = all_nodes = all_terms = 0.0
+        patterns, below_each, most_terms = 1.0, 1.0, math.exp(modes * math.log(3.0))
+        for n in range(length):
+            drawn, terms_each = shots[block] * law[n], 1 / (1 / below_each + 1 / most_terms)
+            rows -= patterns * math.expm1(-drawn / patterns)
+            all_nodes += patterns
+            all_terms += patterns * terms_each
+            nodes += drawn * below_each
+            terms += drawn * below_each * terms_each / 2
+            if all_nodes < nodes:
+                nodes, terms = all_nodes, all_terms
+            if patterns < 1e100:
+                patterns *= (n + modes) / (n + 1)
+                below_each *= (n + 2 * modes) / (n + modes)
+        sizes[0, block], sizes[1, block], sizes[2, block] = rows, nodes, terms
+
+
+@kernel
+def _chain_costs(
+    excess: Floats, lit_modes: Floats, by_photons: Floats, scratch: Floats, each: Floats
+) -> None:
+    """For one shot: (seconds or chance of failure, chain, block)."""
+    law, modes = scratch[0], excess.shape[2] // 2
+    for block in range(len(excess)):
+        lit = lit_modes[block]
         for schmidt in range(excess.shape[1]):
-            length = _photon_law(excess[block, schmidt : schmidt + 1], 0.0, 1e-18, law, memory)
-            too_bright += length == 0
+            length = _photon_law(excess[block, schmidt : schmidt + 1], 0.0, 1e-22, law, scratch[1])
+            each[1, 0, block] += length == 0
+            each[1, 1, block] += length == 0
+            box = 1.0
             for n in range(length):
-                if n < len(shot_seconds):
-                    seconds += law[n] * shot_seconds[n]
+                if n < len(by_photons):
+                    each[0, 0, block] += law[n] * by_photons[n]
                 else:
-                    too_bright += law[n]
-        estimates[0, block], estimates[1, block], estimates[2, block] = rows, nodes, terms
-        estimates[3, block], estimates[4, block] = seconds, too_bright
+                    each[1, 0, block] += law[n]
+                # A shot's own box may be above the mean for its photons.
+                if n <= mode_chain.MAX_PHOTONS and 2 * box < mode_chain.MAX_BOX:
+                    each[0, 1, block] += law[n] * _mode_chain_seconds(modes, lit, n, box)
+                    box *= (n + 2 * lit - 1) / (n + lit)
+                else:
+                    each[1, 1, block] += law[n]
+
+
+@kernel
+def _mode_chain_seconds(modes: int, lit_modes: float, photons: int, box: float) -> float:
+    quick = modes * (5e-7 + 1e-8 * modes + 1e-7 * photons) + box * (2e-8 + 4e-9 * lit_modes)
+    # The stable law takes over in more and more of the shots from about 30 photons on.
+    share = 0.3 * photons**4 / (photons**4 + 60.0**4)
+    return quick + share * box * 2 * photons * (1e-8 + 1e-9 * lit_modes**2)
 
 
 @kernel
@@ -150,10 +191,11 @@ def _photon_law(excess: Floats, dark: float, floor: float, law: Floats, memory: 
     """
     size = excess.shape[1]
     mean, inverse_square = dark, 1.0
-    for i in range(excess.size):
-        memory[i] = 0.0
-        mean += excess[i // size, i % size] / 2
-        inverse_square *= 1.0 + excess[i // size, i % size]
+    for schmidt in range(len(excess)):
+        for i in range(size):
+            memory[schmidt * size + i] = 0.0
+            mean += excess[schmidt, i] / 2
+            inverse_square *= 1.0 + excess[schmidt, i]
     law[0] = math.exp(-dark) / math.sqrt(inverse_square)
     for n in range(1, len(law) if law[0] > 1e-290 else 0):
         total = 2 * dark * law[n - 1]
@@ -166,27 +208,3 @@ def _photon_law(excess: Floats, dark: float, floor: float, law: Floats, memory: 
         if n > mean and (law[n] + law[n - 1]) * (1.0 + mean) < floor:
             return n + 1
     return 0
-
-
-@kernel
-def _pattern_counts(
-    law: Floats, length: int, modes: float, shots: float
-) -> tuple[float, float, float]:
-    """Patterns drawn, patterns at or below those, and the terms in the recurrence for each.
-
-    Every pattern of N photons is taken to be as likely as any other.
-    """
-    if length == 0:
-        return shots, math.inf, 1.0
-    rows = nodes = up_to_here = 0.0
-    patterns = below_each = terms = 1.0
-    for n in range(length):
-        rows -= patterns * math.expm1(-shots * law[n] / patterns)
-        up_to_here += patterns
-        nodes += shots * law[n] * below_each
-        if up_to_here < nodes:
-            nodes, terms = up_to_here, below_each
-        if patterns < 1e100:
-            patterns *= (n + modes) / (n + 1)
-            below_each *= (n + 2 * modes) / (n + modes)
-    return rows, nodes, 1.0 / (1.0 / terms + math.exp(-modes * math.log(3.0)))

@@ -45,7 +45,7 @@ class _Scratch(NamedTuple):
     wanted: Bools
 
 
-def add_photons(
+def add_photon_by_photon(
     light: DisplacedLight, singles: Floats, stream: Stream, pattern: Patterns, rows: Ints
 ) -> None:
     """Add a shot with at least one photon to each of the `rows` of `pattern`.

@@ -1,12 +1,14 @@
-"""Histograms of many modes, from the shots that are not empty.
+"""Histograms from single shots, where patterns are too many to tabulate.
 
 One binomial draw sets the empty shots aside. The others are drawn in chunks, each from a stream of
 its own, so that threads can share a block without changing its counts.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numba
 import numpy as np
 
 from photonqrc.arrays import Floats, Ints, Patterns
@@ -15,23 +17,34 @@ from photonqrc.optics.displaced import DisplacedLight, displaced_light, first_to
 from photonqrc.optics.draws import Stream, binomial
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
-from photonqrc.optics.photon_chain import add_photons
+from photonqrc.optics.mode_chain import add_mode_by_mode
+from photonqrc.optics.photon_chain import add_photon_by_photon
+
+Chain = Callable[[DisplacedLight, Floats, Stream, Patterns, Ints], None]
 
 # Shots times modes in a chunk of weak light.
 _CHUNK_COUNTS = 2**17
-# With fewer blocks than this, threads share each block.
-_BLOCKS_FOR_THREADS = 16
 
 
-def sample_shot_by_shot(light: Light, shots: Ints, streams: Stream) -> Histograms:
-    """A histogram of detected counts for each circuit."""
-    few = len(light) < _BLOCKS_FOR_THREADS
+def sample_photon_by_photon(light: Light, shots: Ints, streams: Stream) -> Histograms:
+    """A histogram for each circuit, by `photon_chain`."""
+    return _sample(add_photon_by_photon, light, shots, streams)
+
+
+def sample_mode_by_mode(light: Light, shots: Ints, streams: Stream) -> Histograms:
+    """A histogram for each circuit, by `mode_chain`."""
+    return _sample(add_mode_by_mode, light, shots, streams)
+
+
+def _sample(chain: Chain, light: Light, shots: Ints, streams: Stream) -> Histograms:
+    # Threads take whole blocks or, where those are too few to keep them busy, chunks of each.
+    few = len(light) < 4 * numba.get_num_threads()
 
     def sample(part: slice) -> Histograms:
-        blocks = range(len(light))[part]
-        return Histograms.join(
-            [_block(light[b : b + 1], shots[b], streams[b], few) for b in blocks]
+        blocks = (
+            _Block(chain, light[b : b + 1], shots[b], streams[b]) for b in range(len(light))[part]
         )
+        return Histograms.join([block.histogram(threaded=few) for block in blocks])
 
     # Eigenvectors of equal eigenvalues, and so the shots, would change with the threads of BLAS.
     with _thread_pools().limit(limits=1, user_api="blas"):
@@ -45,50 +58,58 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def _block(light: Light, shots: int, stream: Stream, threaded: bool) -> Histograms:
-    parts = [displaced_light(light, schmidt) for schmidt in range(light.squeezing.shape[1])]
-    hazards = np.array([*(part.hazards.sum() for part in parts), light.dark_counts.sum()])
-    lit = binomial(stream, shots, -np.expm1(-hazards.sum()))
-    # Bright shots are slow, so it takes fewer to keep a thread busy.
-    size = max(16, int(_CHUNK_COUNTS / light.modes * 0.7 ** max(0, hazards[0] - 3)))
+class _Block:
+    """The shots of one circuit. Its Schmidt modes and its dark counts are independent, and add."""
 
-    def sample(part: slice) -> Histograms:
-        found: list[Histograms] = []
-        pending = 0
-        for start in range(0, lit, size)[part]:
-            rng = np.random.Generator(np.random.SFC64([*stream.tolist(), start]))
-            pattern = _lit_shots(parts, light.dark_counts, hazards, rng, min(size, lit - start))
-            if light.ceiling is not None:
-                np.minimum(pattern, light.ceiling.astype(np.int16), out=pattern)
-            found.append(_one_block(pattern, np.ones(len(pattern), np.int64)))
-            pending += len(pattern)
-            if pending > 64 * size + len(found[0].pattern):
-                found, pending = [_pooled(found)], 0
+    def __init__(self, chain: Chain, light: Light, shots: int, stream: Stream) -> None:
+        self.chain, self.light, self.stream = chain, light, stream
+        self.parts = [displaced_light(light, s) for s in range(light.squeezing.shape[1])]
+        self.hazards = np.array([*(p.hazards.sum() for p in self.parts), light.dark_counts.sum()])
+        self.lit = binomial(stream, shots, -np.expm1(-self.hazards.sum()))
+        self.empty = shots - self.lit
+        # Bright shots are slow, so it takes fewer to keep a thread busy.
+        shrink = 0.5 ** max(0, self.hazards[0] - 3)
+        self.chunk = max(32, int(shrink * _CHUNK_COUNTS / light.modes))
+
+    def histogram(self, threaded: bool) -> Histograms:
+        found = []
+        if self.empty or not self.lit:
+            rows = int(self.empty > 0)
+            vacuum = np.zeros((rows, self.light.modes), np.int16)
+            found.append(_one_block(vacuum, np.full(rows, self.empty)))
+        if self.lit:
+            chunks = -(-self.lit // self.chunk)
+            found += in_threads(self._chunks, chunks) if threaded else [self._chunks(slice(None))]
         return _pooled(found)
 
-    empty = np.array([shots - lit] if shots > lit else [], np.int64)
-    found = [_one_block(np.zeros((len(empty), light.modes), np.int16), empty)]
-    if lit:
-        found += in_threads(sample, -(-lit // size)) if threaded else [sample(slice(None))]
-    return _pooled(found)
+    def _chunks(self, part: slice) -> Histograms:
+        found: list[Histograms] = []
+        unpooled = 0
+        for start in range(0, self.lit, self.chunk)[part]:
+            rng = np.random.Generator(np.random.SFC64([*self.stream.tolist(), start]))
+            pattern = self._lit_shots(rng, min(self.chunk, self.lit - start))
+            found.append(_one_block(pattern, np.ones(len(pattern), np.int64)))
+            unpooled += len(pattern)
+            if unpooled > 64 * self.chunk + len(found[0].pattern):
+                found, unpooled = [_pooled(found)], 0
+        return _pooled(found)
 
-
-def _lit_shots(
-    parts: list[DisplacedLight], dark: Floats, hazards: Floats, rng: np.random.Generator, shots: int
-) -> Patterns:
-    """Shots in which a Schmidt mode or the dark counts gave something."""
-    pattern = np.zeros((shots, len(dark)), np.int16)
-    first = first_to_fire(rng, hazards, shots)
-    stream = rng.bit_generator.random_raw(4)
-    for index in np.flatnonzero(hazards):
-        also = (first < index) & (rng.random(shots) < -np.expm1(-hazards[index]))
-        rows = np.flatnonzero((first == index) | also)
-        if index == len(parts):
-            _add_dark_counts(dark, rng, pattern, rows)
-        else:
-            singles = parts[index].draw_singles(rng, len(rows))
-            add_photons(parts[index], singles, stream, pattern, rows)
-    return pattern
+    def _lit_shots(self, rng: np.random.Generator, shots: int) -> Patterns:
+        """Shots in which a Schmidt mode or the dark counts gave something."""
+        pattern = np.zeros((shots, self.light.modes), np.int16)
+        first = first_to_fire(rng, self.hazards, shots)
+        stream = rng.bit_generator.random_raw(4)
+        for index in np.flatnonzero(self.hazards):
+            also = (first < index) & (rng.random(shots) < -np.expm1(-self.hazards[index]))
+            rows = np.flatnonzero((first == index) | also)
+            if index == len(self.parts):
+                _add_dark_counts(self.light.dark_counts, rng, pattern, rows)
+            elif len(rows):
+                part = self.parts[index]
+                self.chain(part, part.draw_singles(rng, len(rows)), stream, pattern, rows)
+        if self.light.ceiling is not None:
+            np.minimum(pattern, self.light.ceiling.astype(np.int16), out=pattern)
+        return pattern
 
 
 def _add_dark_counts(dark: Floats, rng: np.random.Generator, pattern: Patterns, rows: Ints) -> None:
