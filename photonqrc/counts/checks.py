@@ -60,6 +60,9 @@ def refuse_first(values: NDArray[Any], largest: int, place: Place, what: str) ->
     value, where = values[index].item(), place(*index)
     if np.isnan(value):
         raise InputError(f"{where}: the {what} is missing (NaN). Remove that row, or fill it in.")
+    value = (
+        int(value) if isinstance(value, float) and abs(value) < 1e18 and value % 1 == 0 else value
+    )
     if value > largest:
         raise LimitError(f"{where}: the {what} {value} is above the limit of {largest:,}.")
     problem = "is negative" if value < 0 else "is not a whole number"

@@ -129,7 +129,7 @@ def draw_from_urns(
 
 def substreams(states: State, numbers: Ints) -> State:
     """States unrelated to one another and to `states`: output `numbers` of those generators."""
-    z = states + (numbers + 1).astype(np.uint64) * _GOLDEN
+    z: State = states + (numbers + 1).astype(np.uint64) * _GOLDEN
     z = (z ^ (z >> _SHIFT_1)) * _MIX_1
     z = (z ^ (z >> _SHIFT_2)) * _MIX_2
     return z ^ (z >> _SHIFT_3)

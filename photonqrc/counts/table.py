@@ -50,9 +50,9 @@ class Counts:
     def kernel_arrays(self) -> tuple[Patterns, Ints, Ints]:
         """Pattern, multiplicity and edges in one memory layout, so that a kernel compiles once."""
         return (
-            np.require(self.pattern, np.int16, "CW"),
-            np.require(self.multiplicity, np.int64, "CW"),
-            np.require(self.block_edges, np.int64, "CW"),
+            np.require(self.pattern, np.int16, ["C", "W"]),
+            np.require(self.multiplicity, np.int64, ["C", "W"]),
+            np.require(self.block_edges, np.int64, ["C", "W"]),
         )
 
     def shots(self, input: int = 0, *, seed: int = 0) -> "xr.DataArray":

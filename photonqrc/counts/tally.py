@@ -45,7 +45,9 @@ def tally(counts: Counts) -> Counts:
         return first_row[1:end], times[1:end]
 
     parts = in_threads(merge, blocks, 1 + blocks * ROWS_WORTH_TALLYING // rows)
-    first_row, times = (np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True))
+    first_row, times = (
+        np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True)
+    )
     return replace(
         counts,
         pattern=counts.pattern.take(first_row, axis=0),
@@ -63,7 +65,7 @@ def _words(pattern: Patterns) -> Words:
         for mode in range(modes):
             padded[:, mode] = pattern[:, mode]
         pattern = padded
-    pattern = np.require(pattern, np.int16, "CW")
+    pattern = np.require(pattern, np.int16, ["C", "W"])
     shape = (rows, pattern.shape[1] - COUNTS_A_WORD + 1)
     return np.ndarray(shape, np.uint64, pattern, strides=pattern.strides)
 

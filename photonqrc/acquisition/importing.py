@@ -1,0 +1,235 @@
+"""Making a run of shots that were recorded elsewhere."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from photonqrc.acquisition.preparing import prepare
+from photonqrc.counts.table import Counts
+from photonqrc.data.shot_examples import bare_examples, tabled_examples
+from photonqrc.data.shot_files import (
+    FilesLike,
+    check_same_modes,
+    find_shot_files,
+    open_shot_file,
+    reading,
+)
+from photonqrc.data.shot_source import Piece, ShotFile, ShotOptions
+from photonqrc.errors import InputError, LimitError
+from photonqrc.progress import progress_bar
+from photonqrc.run import Run, open_run
+from photonqrc.spec.data import MAX_ROWS, Data
+from photonqrc.spec.experiment import MAX_SHOTS, Experiment, ExperimentLike, load_experiment
+from photonqrc.spec.profile import DeviceProfile, load_profile
+from photonqrc.spec.setup import RunRecord, Setup
+from photonqrc.store.blocks import JobStamp
+from photonqrc.store.writer import RunWriter, building_run
+
+COMMIT_BYTES = 2**24
+COMMIT_BLOCKS = 20_000
+
+
+def import_shots(
+    files: FilesLike,
+    out: str | Path,
+    experiment: ExperimentLike | None = None,
+    *,
+    inputs: str | Path | None = None,
+    target: str | Sequence[str] | None = None,
+    kind: str | None = None,
+    test: float | None = None,
+    seed: int | None = None,
+    keep_order: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Store shot files as a new run at `out`, which appears only if every shot is sound.
+
+    `files` are paths, folders or wildcards. They count in natural order, or as given with
+    `keep_order`, and each holds one input or several. Inputs, targets and the split come from
+    `experiment`, or from the table `inputs` with its column `target`. `test` is the share held
+    out, drawn with `seed`. The `options` are `columns`, `count`, `header`, `encoding`, `dataset`
+    and `axes`, for files whose layout is in doubt.
+    """
+    table = {"inputs": inputs, "target": target, "kind": kind, "test": test, "seed": seed}
+    given = [name for name, value in table.items() if value is not None]
+    if experiment is not None and given:
+        raise InputError(f"--{given[0]} has no place beside --experiment, which settles that.")
+    if inputs is None and {"target", "kind"} & set(given):
+        raise InputError("--target and --kind describe a table. Name it with --inputs FILE.")
+    design = None if experiment is None else load_experiment(experiment)
+    table_file = Path(inputs or "").expanduser()
+    settings = {"file": table_file, "target": target, "kind": kind, "test": test}
+    data = Data.parse(settings, "import") if design is None else design.data
+
+    reading_options = ShotOptions.parse(options, "import")
+    paths = find_shot_files(files, keep_order, [data.file] if data.file else [])
+    states = [_state(path) for path in paths]
+    sources = [open_shot_file(path, reading_options) for path in paths]
+    check_same_modes(sources)
+    total = sum(len(source.places) for source in sources)
+    if not 0 < total <= MAX_ROWS:
+        raise LimitError(f"The files hold {total:,} inputs; a run takes 1 to {MAX_ROWS:,}.")
+    if design is None:
+        setup = _setup_without_chip(sources, total, data, inputs is not None, seed or 0)
+    else:
+        setup = _setup_of_experiment(design, sources, total)
+
+    provenance: dict[str, Any] = {"files": list(_described(sources))}
+    provenance["notes"] = [*_notes(sources, provenance["files"]), *setup.examples.notes]
+    record = setup.record.changed(shots_asked=(), simulated=False, provenance=provenance)
+    with building_run(out, replace(setup, record=record)) as writer:
+        _write(writer, sources, progress)
+        for path, state in zip(paths, states, strict=True):
+            if _state(path) != state:
+                raise InputError(f"{path} changed while it was read. Import it once it is whole.")
+    return open_run(out)
+
+
+def _state(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _setup_without_chip(
+    sources: list[ShotFile], inputs: int, data: Data, has_table: bool, seed: int
+) -> Setup:
+    if has_table:
+        examples = tabled_examples(data, seed, sources)
+    else:
+        examples = bare_examples(inputs, data.test, seed)
+    profile = load_profile({"name": "imported", "driver": "import", "modes": sources[0].modes})
+    record = RunRecord(profile=profile, seed=seed, simulated=False)
+    return Setup(record, examples, np.full(inputs, "data"), np.ones(inputs))
+
+
+def _setup_of_experiment(experiment: Experiment, sources: list[ShotFile], inputs: int) -> Setup:
+    random_unitary = experiment.unitary == "haar" and experiment.reservoir is None
+    if experiment.seed is None and (random_unitary or experiment.data.task is not None):
+        raise InputError(
+            "The experiment has no seed, so its unitary or its inputs would be drawn afresh, and "
+            "would not be those of these shots. Give it the seed that they were taken with, or "
+            "give their unitary and inputs as files."
+        )
+    setup = prepare(experiment)
+    profile = setup.record.profile
+    if profile.modes != sources[0].modes:
+        raise InputError(
+            f"{sources[0].path} has {sources[0].modes} modes, but the experiment's device "
+            f'"{profile.name}" has {profile.modes}. Name the device that took the shots.'
+        )
+    if len(setup.examples) != inputs:
+        raise InputError(
+            f"The files hold {inputs:,} inputs, but the experiment has {len(setup.examples):,}, "
+            "held-out ones included. Give shots for each input, in the experiment's order."
+        )
+    return replace(
+        setup,
+        circuit_role=setup.circuit_role[:inputs],
+        circuit_weight=setup.circuit_weight[:inputs],
+        circuits=None if setup.circuits is None else setup.circuits[:inputs],
+    )
+
+
+def _name(path: Path) -> str:
+    """The path as given, in valid Unicode."""
+    return os.fsencode(path.as_posix()).decode(errors="backslashreplace")
+
+
+def _described(sources: list[ShotFile]) -> Iterator[dict[str, Any]]:
+    done = 0
+    for source in sources:
+        with reading(source.path), source.path.open("rb") as file:
+            digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+        yield {
+            "name": _name(source.path),
+            "sha256": digest,
+            "bytes": size,
+            "first_input": done,
+            "inputs": len(source.places),
+            # Which part of the file the first and the last input came from.
+            "places": list(dict.fromkeys(filter(None, source.places[:1] + source.places[-1:]))),
+        }
+        done += len(source.places)
+
+
+def _notes(sources: list[ShotFile], files: list[dict[str, Any]]) -> Iterator[str]:
+    """Each of the readers' decisions once, with the files that it holds for."""
+    names, first_with = defaultdict(list), dict[str, str]()
+    for source, file in zip(sources, files, strict=True):
+        for note in source.notes:
+            names[note].append(file["name"])
+        if (twin := first_with.setdefault(file["sha256"], file["name"])) != file["name"]:
+            names[f"the same bytes as {twin}"].append(file["name"])
+    for note, (first, *others) in names.items():
+        yield f"{first}{f' and {len(others):,} more' if others else ''}: {note}."
+
+
+def _blocks(sources: list[ShotFile], profile: DeviceProfile, progress: bool) -> Iterator[Piece]:
+    """Every piece that has shots, numbered by the run's inputs."""
+    ceiling, done = profile.detectors.ceiling, 0
+    with progress_bar("Importing", len(sources), progress) as advance:
+        for source in sources:
+            with reading(source.path):
+                for number, pattern, times in source.pieces():
+                    if times is not None:
+                        pattern, times = pattern[times > 0], times[times > 0]
+                    if ceiling is not None and (above := pattern > np.array(ceiling)).any():
+                        row, mode = np.argwhere(above)[0]
+                        raise InputError(
+                            f"{source.path} counts {pattern[row, mode]} photons in mode {mode}, "
+                            f'more than the detectors of "{profile.name}" report. Correct the '
+                            "device's [detectors]."
+                        )
+                    if len(pattern):
+                        yield Piece(done + number, pattern, times)
+            done += len(source.places)
+            advance(1)
+
+
+def _write(writer: RunWriter, sources: list[ShotFile], progress: bool) -> None:
+    profile, inputs = writer.setup.record.profile, len(writer.setup.examples)
+    names = [_name(Path(source.path.name)) for source in sources for _ in source.places]
+    shots, now = np.zeros(inputs), datetime.now(UTC)
+    waiting: list[Piece] = []
+    rows = 0
+
+    def commit() -> None:
+        stamps = [JobStamp("import", names[piece.input], now, now) for piece in waiting]
+        writer.append(_joined(waiting, inputs), stamps)
+        waiting.clear()
+
+    for piece in _blocks(sources, profile, progress):
+        number, pattern, times = piece
+        shots[number] += len(pattern) if times is None else times.sum(dtype=float)
+        if shots[number] > MAX_SHOTS:
+            raise LimitError(f"{names[number]} has over {MAX_SHOTS:,} shots an input, the limit.")
+        waiting.append(piece)
+        rows += len(pattern)
+        if rows * (2 * profile.modes + 8) >= COMMIT_BYTES or len(waiting) >= COMMIT_BLOCKS:
+            commit()
+            rows = 0
+    if not shots.any():
+        raise InputError(f"{sources[0].path} holds no shots, and nor does any other file given.")
+    if waiting:
+        commit()
+
+
+def _joined(pieces: list[Piece], inputs: int) -> Counts:
+    rows = [len(piece.pattern) for piece in pieces]
+    times = [np.ones(len(p), np.int64) if t is None else t for _, p, t in pieces]
+    return Counts(
+        np.concatenate([piece.pattern for piece in pieces]),
+        np.concatenate(times),
+        np.cumsum([0, *rows]),
+        np.array([piece.input for piece in pieces]),
+        np.array([piece.multiplicity is None for piece in pieces]),
+        inputs,
+    )

@@ -1,0 +1,130 @@
+"""`photonqrc features`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from photonqrc.cli.common import Exact, Json, MaxOrder, RunPath, Shots, show
+from photonqrc.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from photonqrc.run import Run
+
+VALUES_A_WRITE = 100_000
+ITEMS_LISTED = 8
+
+
+def features(
+    run: RunPath,
+    out: Annotated[Path, typer.Option("--out", metavar="F.csv", help="Where to write the means.")],
+    shots: Shots = None,
+    exact: Exact = False,
+    max_order: MaxOrder = None,
+    errors: Annotated[
+        Path | None,
+        typer.Option("--errors", metavar="E.csv", help="Write the standard errors here."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Picks the subset of --shots.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Write a run's features as CSV: a row an input, a column a feature."""
+    if exact and (shots is not None or errors is not None):
+        option = "--shots" if shots is not None else "--errors"
+        raise InputError(f"--exact uses the model and no shots, so {option} cannot go with it.")
+    if errors is not None and errors.resolve() == out.resolve():
+        raise InputError(f"--out and --errors are both {out}. Give each a file of its own.")
+    from photonqrc.run import open_run
+
+    opened = open_run(run)
+    for path in filter(None, (out, errors)):
+        _check_destination(path, opened)
+    if exact:
+        means, quality = opened.exact(max_order), {}
+    else:
+        if not opened.shots_stored.any():
+            raise InputError(f"{run} has no shots yet. Collect some, or use --exact.")
+        estimates = opened.features(shots, max_order, seed=seed)
+        means, quality = estimates["mean"], _quality(estimates)
+        if errors is not None:
+            _write(errors, estimates["stderr"])
+    _write(out, means)
+    facts = {"out": out, "errors": errors, "inputs": len(means), "features": means.shape[1]}
+    facts |= {"max_order": int(means["order"][-1]), "exact": exact, **quality}
+    show(facts, _rows(facts), as_json)
+
+
+def _check_destination(path: Path, run: "Run") -> None:
+    from photonqrc.store.layout import ROOT
+
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file's name, such as features.csv.")
+    if inside := next((p for p in path.resolve().parents if (p / ROOT).is_file()), None):
+        raise InputError(f"{path} lies inside the stored run {inside}. Write it somewhere else.")
+    record = run.setup.record
+    imported: Any = record.provenance.get("files", [])
+    sources = [Path(file["name"]) for file in imported if Path(file["name"]).name == path.name]
+    if record.experiment is not None and record.experiment.data.file is not None:
+        sources.append(record.experiment.data.file)
+    if path.exists() and any(source.resolve() == path.resolve() for source in sources):
+        raise InputError(f"{path} is a file that the run was made from. Choose another name.")
+
+
+def _write(path: Path, table: "xr.DataArray") -> None:
+    """Each number in the fewest digits that read back as the same double."""
+    # Several times faster at that than repr.
+    from pydantic_core import to_json
+
+    from photonqrc.data.export import replacing
+
+    values, step = table.values, 1 + VALUES_A_WRITE // table.shape[1]
+    with replacing(path) as file:
+        file.write(",".join(["input", *table["feature"].values]) + "\n")
+        for start in range(0, len(values), step):
+            rows = to_json(values[start : start + step].tolist()).decode()[2:-2].split("],[")
+            file.writelines(f"{number},{row}\n" for number, row in enumerate(rows, start))
+
+
+def _quality(estimates: "xr.Dataset") -> dict[str, Any]:
+    shots, resolved = estimates["shots"].values, estimates["resolved"].values
+    present = shots > 0
+    unresolved = present.sum() - resolved.sum(axis=0)
+    names = estimates["feature"].values
+    return {
+        "shots_fewest": int(shots[present].min()),
+        "shots_most": int(shots.max()),
+        "missing_inputs": (~present).nonzero()[0].tolist(),
+        "unresolved": {names[k]: int(unresolved[k]) for k in unresolved.nonzero()[0]},
+    }
+
+
+def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    yield "means", facts["out"]
+    if facts["errors"]:
+        yield "standard errors", facts["errors"]
+    yield "inputs", facts["inputs"]
+    yield "features", f"{facts['features']:,}, up to order {facts['max_order']}"
+    if facts["exact"]:
+        yield "from", "the model, with no shot noise"
+        return
+    fewest, most = facts["shots_fewest"], facts["shots_most"]
+    yield "shots each", most if fewest == most else f"{fewest:,} to {most:,}"
+    if missing := facts["missing_inputs"]:
+        yield "missing inputs", f"{len(missing):,} have no shots, and are NaN: {_some(missing)}"
+    unresolved = facts["unresolved"]
+    if not unresolved:
+        yield "unresolved", "none"
+        return
+    yield "unresolved", f"{len(unresolved):,} features are within 3 standard errors of 0 somewhere"
+    worst = sorted(unresolved, key=unresolved.get, reverse=True)
+    for name in worst[:ITEMS_LISTED]:
+        yield "", f"{name}, for {unresolved[name]:,} of {facts['inputs'] - len(missing):,} inputs"
+    if len(worst) > ITEMS_LISTED:
+        yield "", "… --json lists them all"
+
+
+def _some(items: list[int]) -> str:
+    return ", ".join(map(str, items[:ITEMS_LISTED])) + (", …" if items[ITEMS_LISTED:] else "")

@@ -1,0 +1,99 @@
+"""`photonqrc import`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from photonqrc.cli.common import Json, show, tell
+
+FILES_LISTED = 40
+
+
+def _text(name: str, metavar: str, explanation: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=explanation)
+
+
+def import_shots(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help=".npy, .npz, CSV or HDF5 files, or their folder."),
+    ],
+    out: Annotated[Path, _text("--out", "RUN", "Where to make the run.")],
+    experiment: Annotated[
+        str | None, _text("--experiment", "E", "The experiment that the shots were taken for.")
+    ] = None,
+    inputs: Annotated[
+        Path | None, _text("--inputs", "FILE", "In place of an experiment: a row an input.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, _text("--target", "COLUMN", "A column of --inputs to learn.")
+    ] = None,
+    kind: Annotated[str | None, _text("--kind", "KIND", "regression or classification.")] = None,
+    test: Annotated[float | None, _text("--test", "SHARE", "Held out. [default: 0.25]")] = None,
+    seed: Annotated[int | None, _text("--seed", "N", "Of the split. [default: 0]")] = None,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="Take files as listed, not in natural order.")
+    ] = False,
+    columns: Annotated[
+        str | None, _text("--columns", "A,B", "The modes' columns, by name or number from 1.")
+    ] = None,
+    count: Annotated[
+        str | None, _text("--count", "NAME", "The column or array of each pattern's shots.")
+    ] = None,
+    header: Annotated[
+        str | None, _text("--header", "ROW", "The header's row, or false for none.")
+    ] = None,
+    encoding: Annotated[str | None, _text("--encoding", "NAME", "If not UTF-8.")] = None,
+    dataset: Annotated[
+        str | None, _text("--dataset", "A,B", "The arrays of a .npz or HDF5 file; * matches any.")
+    ] = None,
+    axes: Annotated[
+        str | None, _text("--axes", "A,B", "An array's axes, such as mode,shot.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a run of shots that were recorded elsewhere."""
+    from photonqrc.acquisition import importing
+    from photonqrc.acquisition.status import run_info, summary_rows
+
+    run = importing.import_shots(
+        files,
+        out,
+        experiment,
+        inputs=inputs,
+        target=target or None,
+        kind=kind,
+        test=test,
+        seed=seed,
+        keep_order=keep_order,
+        columns=columns,
+        count=count,
+        header=header and {"true": True, "false": False}.get(header.lower(), header),
+        encoding=encoding,
+        dataset=dataset,
+        axes=axes,
+    )
+    facts = run_info(run, verify=False)
+    shots = run.shots_stored.tolist()
+    show(facts, [*summary_rows(facts), *_order_rows(facts["provenance"]["files"], shots)], as_json)
+    for note in facts["provenance"]["notes"]:
+        tell(note)
+    if empty := shots.count(0):
+        tell(
+            f"{empty:,} inputs have no shots, and count as missing. The first is {shots.index(0)}."
+        )
+
+
+def _order_rows(files: list[dict[str, Any]], shots: list[int]) -> Iterator[tuple[str, str]]:
+    half = FILES_LISTED // 2
+    for number, file in enumerate(files):
+        if half <= number < len(files) - half:
+            if number == half:
+                yield "…", f"{len(files) - FILES_LISTED:,} more files; info --json lists them all"
+            continue
+        first, end = file["first_input"], file["first_input"] + file["inputs"]
+        inputs = f"input {first}" if file["inputs"] == 1 else f"inputs {first} to {end - 1}"
+        places = f", {' to '.join(file['places'])}" if file["places"] else ""
+        yield inputs, f"{file['name']}{places} ({sum(shots[first:end]):,} shots)"

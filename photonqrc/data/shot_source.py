@@ -1,0 +1,124 @@
+"""What every kind of shot file is read into, and the settings that settle a doubtful one."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+
+from photonqrc.arrays import Ints, Patterns
+from photonqrc.counts.checks import Place, refuse_first
+from photonqrc.errors import InputError
+from photonqrc.spec.base import Frozen, OneOrMany
+from photonqrc.spec.data import Name
+from photonqrc.spec.experiment import MAX_SHOTS
+
+MAX_BLOCK_ROWS = 1_000_000
+MAX_BLOCK_VALUES = 5_000_000
+COUNT_NAMES = re.compile(
+    r"(n|num|number)?(of)?(counts?|shots|occurr?ences?|events)"
+    r"|multiplicit(y|ies)|freq(uency|uencies)?|weights?"
+)
+PATTERN_NAMES = re.compile(r"(photon|click|detection)?(pattern|outcome|state|bitstring)s?")
+
+
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "0".encode(name)
+    except LookupError:
+        raise ValueError("there is no such text encoding") from None
+    return name
+
+
+Listed = Annotated[tuple[Name, ...], OneOrMany, BeforeValidator(_listed), Field(min_length=1)]
+
+
+class ShotOptions(Frozen):
+    """What settles how shot files are read, where they leave that open."""
+
+    #: The modes' columns, in order, by name or by number from 1.
+    columns: Listed | None = None
+    #: The column, or the array of an archive, that says how many shots gave each pattern.
+    count: Name | None = None
+    #: The header's row number, from 1. True: the first row that is not blank. False: no header.
+    header: StrictBool | Annotated[int, Field(ge=1)] | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    #: The arrays of a .npz or HDF5 file to read; * stands for any text.
+    dataset: Listed | None = None
+    #: What each axis of an array is: input, shot or mode.
+    axes: Listed | None = None
+
+
+class Piece(NamedTuple):
+    """Some shots of one input of a file: in time order or, with multiplicities, a histogram."""
+
+    input: int
+    pattern: Patterns
+    multiplicity: Ints | None = None
+
+
+@dataclass(frozen=True)
+class ShotFile:
+    """A file whose layout is known, and whose shots are still to be read."""
+
+    path: Path
+    modes: int
+    #: Where in the file each of its inputs is; empty for the only one.
+    places: tuple[str, ...]
+    pieces: Callable[[], Iterator[Piece]]
+    mode_names: tuple[str, ...] = ()
+    #: What the reader decided on its own.
+    notes: tuple[str, ...] = ()
+
+
+def block_rows(modes: int) -> int:
+    return max(1, min(MAX_BLOCK_ROWS, MAX_BLOCK_VALUES // modes))
+
+
+def as_whole_numbers(values: NDArray[Any], place: Place, what: str = "number of shots") -> Ints:
+    refuse_first(values, MAX_SHOTS, place, what)
+    return values.astype(np.int64)
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts 2 before 10, whatever the letter case."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if k % 2 else part for k, part in enumerate(parts)], name
+
+
+def refuse_disguised_column(sample: NDArray[Any], source: str, labels: list[str]) -> None:
+    """Refuse the first rows of a table if a column that nothing names as a mode acts like none."""
+    rows, width = sample.shape
+    if width < 2 or rows < 3 or not np.isfinite(sample).all():
+        return
+    sample = sample.astype(float)
+    rising = np.diff(sample, axis=0).min(axis=0) > 0
+    choose = "List the modes' columns with --columns, by name or by number from 1"
+    for column in (width - 1, 0):
+        if not rising[column] and _counts_patterns(sample, column):
+            raise InputError(
+                f"{source}: column {labels[column]} looks like the number of shots of each "
+                f"pattern, and not like a mode. If so, say --count {labels[column]}. If not: "
+                f"{choose}."
+            )
+    if rows >= 5 and rising.any() and not rising.all():
+        raise InputError(
+            f"{source}: column {labels[int(rising.argmax())]} rises from row to row, like an index "
+            f"or a time and not like a mode. {choose}."
+        )
+
+
+def _counts_patterns(sample: NDArray[np.float64], column: int) -> bool:
+    """The other columns never repeat, and this one dwarfs them or, unlike them, is never 0."""
+    times, patterns = np.sort(sample[:, column]), np.delete(sample, column, axis=1)
+    dwarfs = times[-1] >= max(10, 3 * patterns.max()) and times[-2] > patterns.max()
+    never_dark = times[0] > 0 and (patterns == 0).mean(axis=0).min() * len(sample) >= 6
+    return bool(dwarfs or never_dark) and len(np.unique(patterns, axis=0)) == len(patterns)
