@@ -33,8 +33,11 @@ def _add_memory(section: Section, curve: xr.Dataset) -> list[object]:
     axes.plot(shots, curve["bound_bits"], "s--", color=GREY, label="bound $W$")
     axes.fill_between(shots, curve["bits_low"], curve["bits_high"], color=BLUE, alpha=0.2, lw=0)
     axes.plot(shots, curve["bits"], "o-", color=BLUE, label="memory capacity $C$")
-    axes.set_ylim(bottom=0)
-    axes.legend()
+    # The bound is many times the capacity, which may itself be 0.
+    axes.set_yscale("symlog", linthresh=1, linscale=0.3)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.set_ylim(0, 2 * max(1, curve["bound_bits"].max().item()))
+    axes.legend(loc="lower right")
     section.add_plot(
         figure,
         "Random labels are learnt from one set of shots and recalled from another, so the curve "

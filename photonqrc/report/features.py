@@ -32,12 +32,12 @@ def features_section(run: Run) -> Section:
             with section.if_possible("The model's features"):
                 circuit = run.setup.circuits[number : number + 1]
                 model = exact_features(run.setup.record.twin, circuit, run.order())[0, drawn]
-        some = "" if len(drawn) == features.sizes["feature"] else f"{len(drawn)} of "
+        some = "The" if len(drawn) == features.sizes["feature"] else f"{len(drawn)} of the"
         section.add_plot(
             _features_plot(typical.isel(feature=drawn), model),
-            f"{some}the {features.sizes['feature']:,} features of input {number}, which is of "
+            f"{some} {features.sizes['feature']:,} features of input {number}, which is of "
             f"median brightness, from {int(typical['shots']):,} shots. Bars are one standard "
-            "error.".capitalize(),
+            "error.",
         )
     return section
 

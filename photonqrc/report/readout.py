@@ -40,6 +40,12 @@ def readout_section(run: Run, method: str) -> Section:
             f"{facts['inputs_test']:,} others."
         )
         section.add_table(list(score_rows(result)), headed=True)
+        if "baseline" in result.coords:
+            section.paragraphs.append(
+                "The classical models see the same inputs, free of noise, through the same "
+                "readout. The paper's extreme learning machine (ELM) has no biases, so it is odd "
+                "in its inputs; the one with biases is the stronger opponent."
+            )
         section.notes += facts["notes"].splitlines()
         split = "test" if facts["inputs_test"] else "train"
         if "confusion" in result:
@@ -103,14 +109,13 @@ def _add_curves(section: Section, run: Run, method: str, split: str) -> None:
         if curves[score].notnull().any():
             section.add_plot(
                 error_against_features(curves, score, f"{split} {title}"),
-                f"{title[0].upper()}{title[1:]} against the number of features that the readout "
-                "sees, beside classical models where they apply.",
+                "The error against the number of features that the readout sees.",
             )
     score, title = next(iter(measures.items()))
     if curves[score].notnull().any():
         section.add_plot(
             _error_against_shots(curves, score, f"{split} {title}"),
-            "The error with all features, against the shots of each input that they are taken from.",
+            "The error with all features, against the shots that they are estimated from.",
         )
 
 
