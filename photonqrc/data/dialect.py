@@ -25,7 +25,7 @@ def sniff_separator(lines: Sequence[str]) -> str:
     unquoted = [_QUOTED.sub("", line) for line in body]
     common = [s for s in _SEPARATORS if 2 * sum(s in line for line in unquoted) >= len(body)]
     for separator in common:
-        if any(map(count_numbers, split_lines(body, separator))):
+        if any(is_number(cell) for row in split_lines(body, separator) for cell in row):
             return separator
     if common:
         return max(common, key=lambda s: sum(s in line for line in filled))
@@ -55,7 +55,7 @@ def count_numbers(row: Sequence[str]) -> int:
 
 def extent(row: Sequence[str]) -> int:
     """The number of cells up to the last that is not empty."""
-    return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
+    return next((size for size in range(len(row), 0, -1) if row[size - 1]), 0)
 
 
 def usual_width(rows: Rows) -> int:
@@ -82,8 +82,8 @@ def find_start(rows: Rows) -> tuple[int | None, int]:
     elif _counts_columns(rows, first):
         header = first
     else:
-        above = [i for i in filled if i < first]
-        if not above or not _could_be_header(rows[above[-1]], width):
+        above = [i for i in filled if i < first and _could_be_header(rows[i], width)]
+        if not above:
             return None, first
         header = above[-1]
     if header is None:
@@ -98,6 +98,9 @@ def _is_data(row: Sequence[str], width: int) -> bool:
 
 
 def _could_be_header(row: Sequence[str], width: int) -> bool:
+    if row[0].startswith("#"):
+        # numpy.savetxt writes its header as a comment.
+        return width in (extent(row), extent(row) - (row[0] == "#"))
     return count_numbers(row) == 0 and (sum(map(bool, row)) > 1 or width <= 2)
 
 

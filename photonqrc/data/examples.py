@@ -10,7 +10,7 @@ import numpy as np
 from photonqrc.arrays import Bools
 from photonqrc.data.header import name_key
 from photonqrc.data.numeric import read_numbers
-from photonqrc.data.row_order import index_columns, input_order
+from photonqrc.data.row_order import index_columns, input_order, remark_columns
 from photonqrc.data.split import held_out_rows, training_mask
 from photonqrc.data.states import read_states, state_columns
 from photonqrc.data.table import Table, read_table
@@ -108,14 +108,15 @@ def _from_table(
 def _default_inputs(
     table: Table, targets: list[int], states: bool
 ) -> tuple[list[int], tuple[str, ...]]:
-    """Every column that is no target, index or empty margin, and a note for each index."""
+    """Every column that is no target, index, remark or empty margin, and notes on the rest."""
     source, first = table.grid.source, table.grid.texts(0)
     filled = [
         column
         for column, name in enumerate(table.names)
         if column not in targets and (name or first[column] or set(table.column(column)) != {""})
     ]
-    indices = index_columns(table)
+    remarks = remark_columns(table)
+    filled, indices = [c for c in filled if c not in remarks], index_columns(table)
     # A lone named column is the input, even if it counts 0, 1, 2, …
     inputs = [c for c in filled if c not in indices] or [c for c in filled[-1:] if table.names[c]]
     if not inputs:
@@ -126,9 +127,8 @@ def _default_inputs(
             raise table.fault(0, column, cause)
         table.find(table.name(column))
     notes = tuple(
-        f'{source}: left out "{table.name(column)}" as an index; columns = [...] can include it.'
-        for column in filled
-        if column not in inputs
+        f'{source}: "{table.name(column)}" is read as an index or remark, and is no input.'
+        for column in sorted({*filled, *remarks} - {*inputs, *targets})
     )
     if states and any(table.names):
         inputs = _in_state_order(table, inputs)

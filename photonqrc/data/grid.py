@@ -38,7 +38,7 @@ class Grid:
         return record
 
     def texts(self, row: int) -> list[str]:
-        return [str(cell) for cell in self.cells(row)]
+        return list(map(str, self.cells(row)))
 
     def sample(self) -> list[list[str]]:
         return [self.texts(row) for row in range(min(len(self.records), SAMPLE_LINES))]
@@ -93,6 +93,8 @@ def _unquote(line: str, rest: Iterator[tuple[int, str]], separator: str, place: 
         raise InputError(
             f'{place}: its quotation marks do not pair up ({error}). Inside quotes, write "" for ".'
         ) from None
-    if any(separator in cell or "\n" in cell for cell in row):
+    joined = separator.join(row)
+    # pandas writes a missing value in a lone column as "", which is no blank row.
+    if row == [""] or joined.count(separator) >= len(row) or "\n" in joined:
         return [cell.strip() for cell in row]
-    return separator.join(row)
+    return joined

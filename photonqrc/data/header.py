@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 
 from photonqrc.data.dialect import (
     column_numbers,
@@ -13,13 +14,13 @@ from photonqrc.data.dialect import (
     usual_width,
 )
 from photonqrc.data.grid import Grid
-from photonqrc.data.numerals import is_number
+from photonqrc.data.numerals import is_number, is_placeholder
 from photonqrc.errors import InputError
 
 
 def name_key(name: str) -> str:
     """What is left of a name without its letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_-]+|^#(?=.)", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def header_names(row: Sequence[str]) -> list[str]:
@@ -64,6 +65,8 @@ def locate_header(
 
 def _check_sole_header(grid: Grid, rows: list[list[str]], header: int) -> None:
     """Of two adjacent full rows of text, the lower may be units, or data that are all missing."""
+    if all(is_placeholder(cell) for cell in rows[header] if cell):
+        raise _unclear(grid, header, "could be a header, or a row of missing values")
     if header == 0 or grid.row_numbers[header - 1] + 1 < grid.row_numbers[header]:
         return
     above = rows[header - 1]
@@ -75,9 +78,18 @@ def _check_is_data(grid: Grid, rows: list[list[str]], first: int) -> None:
     row, below = rows[first], rows[first + 1 :]
     if column_numbers(row) == extent(row) > 2:
         raise _unclear(grid, first, "could be data, or the numbers of the columns")
+    if len(below) > 2 and _are_rising_integers(row) and not any(map(str.isdecimal, chain(*below))):
+        raise _unclear(grid, first, "could be data, or a header of numbers")
+    if any(count_numbers(title) and not is_comment(title) for title in rows[:first]):
+        raise _unclear(grid, first, "starts a table with no header, but has numbers above it")
     for cell, *others in zip(row, *below, strict=False):
         if cell and others and not is_number(cell) and all(map(is_number, others)):
             raise _unclear(grid, first, f'could be a header, or data with the bad value "{cell}"')
+
+
+def _are_rising_integers(row: list[str]) -> bool:
+    numbers = [float(cell) for cell in row if cell.isdecimal()]
+    return len(numbers) == extent(row) > 2 and numbers == sorted(set(numbers))
 
 
 def _unclear(grid: Grid, row: int, cause: str) -> InputError:

@@ -3,6 +3,8 @@
 import re
 
 _GROUPING = " '’\u00a0\u2009\u202f"
+_MISSING = re.compile(r"[-+]?nan|<?n[./]?a\.?>?|nat|null|none|nil|missing|[-–—?.]+", re.IGNORECASE)
+INFINITE = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -21,6 +23,11 @@ def marks_that_fit(text: str) -> list[str]:
 
 def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in _PATTERNS.values())
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether programs write this where they have no finite number."""
+    return bool(_MISSING.fullmatch(text) or INFINITE.fullmatch(text))
 
 
 def parse_number(text: str, decimal: str | None) -> float | None:

@@ -9,21 +9,20 @@ import numpy as np
 from photonqrc.arrays import Floats
 from photonqrc.data.dialect import SAMPLE_LINES
 from photonqrc.data.grid import Cell, Unusable
-from photonqrc.data.numerals import is_number, marks_that_fit, parse_number
+from photonqrc.data.numerals import (
+    INFINITE,
+    is_number,
+    is_placeholder,
+    marks_that_fit,
+    parse_number,
+)
 from photonqrc.data.table import Table
 
 # Only a batch that NumPy cannot parse is gone through cell by cell.
 _BATCH_CELLS = 50_000
 
-_MISSING = re.compile(r"[-+]?nan|<?n[./]?a\.?>?|nat|null|none|nil|missing|[-–—?.]+", re.IGNORECASE)
-_INFINITE = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
 _FORMULA_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
 _DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d\d?[-.] ?[A-Z][a-z]{2}")
-
-
-def is_placeholder(text: str) -> bool:
-    """Whether programs write this where they have no finite number."""
-    return bool(_MISSING.fullmatch(text) or _INFINITE.fullmatch(text))
 
 
 def why_no_value(cell: Cell) -> str | None:
@@ -54,10 +53,15 @@ def read_numbers(table: Table, columns: Sequence[int], if_text: str = "Correct i
 def _in_bulk(
     table: Table, rows: range, columns: Sequence[int], decimal: str | None
 ) -> Floats | None:
-    lines = [line for line in table.grid.records[rows.start : rows.stop] if isinstance(line, str)]
-    if len(lines) < len(rows):
+    grid, separator = table.grid, table.grid.separator
+    if separator is None:
         return None
-    separator = table.grid.separator
+    lines = [line for line in grid.records[rows.start : rows.stop] if isinstance(line, str)]
+    if len(lines) < len(rows):
+        # Some quoted cell holds the separator, so join the wanted cells with what no text holds.
+        separator = "\0"
+        chosen = ([cells[column] for column in columns] for cells in map(grid.texts, rows))
+        lines, columns = ["\0".join(cells) + "\0" for cells in chosen], range(len(columns))
     if decimal != ".":
         # Such a point is no decimal point, and NumPy must not read it as one.
         lines = [line.replace(".", "?") for line in lines]
@@ -86,9 +90,9 @@ def _row(
 
 def _why_no_number(text: str, decimal: str | None, if_text: str) -> str:
     shown = f'"{text:.40}"'
-    if _INFINITE.fullmatch(text) or parse_number(text, decimal) is not None:
+    if INFINITE.fullmatch(text) or parse_number(text, decimal) is not None:
         return f"{shown} is not a finite number. Correct it, or delete the row"
-    if _MISSING.fullmatch(text):
+    if is_placeholder(text):
         return f"{shown} is a missing value. Fill it in, or delete the row"
     if is_number(text) and decimal is None:
         readings = " or ".join(f"{parse_number(text, mark):g}" for mark in marks_that_fit(text))

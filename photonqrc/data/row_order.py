@@ -1,4 +1,4 @@
-"""Columns that number a table's rows, and what they say about the rows' order."""
+"""Columns that number or annotate a table's rows, and what they say about the rows' order."""
 
 import re
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.data.header import name_key
+from photonqrc.data.numerals import is_number, parse_number
 from photonqrc.data.numeric import read_numbers
 from photonqrc.data.table import Table
 from photonqrc.errors import InputError
@@ -13,6 +14,7 @@ from photonqrc.spec.data import Examples
 
 _PANDAS_INDEX = re.compile(r"(unnamed:\d+(\.\d+)?)?")
 _COUNTER = re.compile(r"index|level0|id|row|#|no\.|input")
+_REMARKS = re.compile(r"(remark|note|comment|description)s?|name")
 #: Inputs agree if they differ by this share of their column's range, which allows for rounding.
 _AGREEMENT = 0.01
 
@@ -26,8 +28,7 @@ def index_columns(table: Table) -> dict[int, Ints | None]:
         if not unnamed and not _COUNTER.fullmatch(key):
             continue
         texts = [str(cell) for cell in table.column(column)]
-        if all(text.isdecimal() and len(text) < 19 for text in texts):
-            numbers = np.array([int(text) for text in texts])
+        if (numbers := _whole_numbers(texts)) is not None:
             # Joined tables repeat pandas' index, but a named column that repeats is a quantity.
             distinct = len(np.unique(numbers)) == len(table)
             if unnamed or (distinct and (key != "input" or numbers.max() <= len(table))):
@@ -37,21 +38,28 @@ def index_columns(table: Table) -> dict[int, Ints | None]:
     return found
 
 
+def remark_columns(table: Table) -> list[int]:
+    """The columns of free text, by their names."""
+    return [
+        column
+        for column, name in enumerate(table.names)
+        if _REMARKS.fullmatch(name_key(name))
+        and not any(is_number(str(cell)) for cell in table.column(column))
+    ]
+
+
 def input_order(table: Table, targets: list[int], examples: Examples | None) -> Ints:
     """For each of a run's inputs, the table's row that belongs to it."""
     as_written = np.arange(len(table))
     given, stored = _shared_inputs(table, targets, examples)
     if given.size and _agree(given, stored):
         return as_written
-    indices = {c: n for c, n in index_columns(table).items() if n is not None and c not in targets}
-    order = as_written
-    for column, numbers in indices.items():
-        if name_key(table.names[column]) == "input" and np.ptp(numbers) == len(table) - 1:
-            order = np.argsort(numbers)
-            break
-    else:
-        for column, numbers in indices.items():
-            _refuse_unsorted(table, column, numbers)
+    order = _stated_order(table, targets)
+    if order is None:
+        order = as_written
+        for column, numbers in index_columns(table).items():
+            if numbers is not None and column not in targets:
+                _refuse_unsorted(table, column, numbers)
     reordered = _agree(np.sort(given, axis=0), np.sort(stored, axis=0))
     if reordered and not _agree(given[order], stored):
         raise InputError(
@@ -59,6 +67,29 @@ def input_order(table: Table, targets: list[int], examples: Examples | None) -> 
             'add a column "input" that gives each row\'s input, from 0.'
         )
     return order
+
+
+def _stated_order(table: Table, targets: list[int]) -> Ints | None:
+    """The order that a column "input" of whole numbers gives, counting from 0 or from 1."""
+    if not table.matches("input") or (column := table.find("input")) in targets:
+        return None
+    numbers = _whole_numbers([str(cell) for cell in table.column(column)])
+    if numbers is None:
+        return None
+    unseen = set(range(1, len(table) + 1) if numbers.min() == 1 else range(len(table)))
+    for row, number in enumerate(numbers.tolist()):
+        if number not in unseen:
+            cause = f"input {number} is repeated, or is not among the {len(table)}. Give each once"
+            raise table.fault(row, column, cause)
+        unseen.remove(number)
+    return np.argsort(numbers)
+
+
+def _whole_numbers(texts: list[str]) -> Ints | None:
+    """Also where they are written as floats, as `numpy.savetxt` does."""
+    numbers = np.array([parse_number(text, ".") for text in texts], dtype=float)
+    is_whole = (numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers))
+    return numbers.astype(np.int64) if is_whole.all() else None
 
 
 def _refuse_unsorted(table: Table, column: int, numbers: Ints) -> None:

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -102,19 +102,31 @@ def read_table(path: Path, options: TableOptions, wanted: Sequence[str] = ()) ->
         grid.records[top] = grid.cells(top)[1:]
     if has_header and not options.separator and _is_one_column(grid, top, wanted):
         return read_table(path, options.model_copy(update={"separator": ";"}), wanted)
-    notes = [f"{grid.source}: skipped the text above row {grid.row_numbers[top]}."] if top else []
-    if has_header:
-        names = header_names(grid.texts(top))
-    else:
-        names = [""] * max(extent(row) for row in [grid.texts(top), *grid.sample()[top:]][:2])
-        notes.append(f"{grid.source} has no header: row {grid.row_numbers[top]} is read as data.")
+    names = header_names(grid.texts(top)) if has_header else [""] * _width_from(grid, top)
     first = top + has_header
     body = replace(grid, records=grid.records[first:], row_numbers=grid.row_numbers[first:])
-    table = Table(body, tuple(names), options, tuple(notes))
+    table = Table(body, tuple(names), options, tuple(_notes(grid, has_header, top)))
     _check_size(table)
     body.records[:] = [_fitted(table, row) for row in range(len(table))]
     _refuse_summary_row(table)
     return table
+
+
+def _width_from(grid: Grid, top: int) -> int:
+    return max(extent(row) for row in [grid.texts(top), *grid.sample()[top : top + 2]])
+
+
+def _notes(grid: Grid, has_header: bool, top: int) -> Iterator[str]:
+    numbers = grid.row_numbers
+    if top:
+        yield f"{grid.source}: skipped the text above row {numbers[top]}."
+    if not has_header:
+        yield f"{grid.source} has no header: row {numbers[top]} is read as data."
+    for row in range(top + has_header, len(numbers) - 1):
+        gap = numbers[row + 1] - numbers[row] - 1
+        if gap and (grid.separator is None or gap > "".join(grid.texts(row)).count("\n")):
+            yield f"{grid.source}: skipped blank rows, the first above row {numbers[row + 1]}."
+            break
 
 
 def _read_grid(path: Path, options: TableOptions, wanted: Sequence[str]) -> Grid:

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
 from photonqrc.arrays import Texts
-from photonqrc.data.numerals import is_number
-from photonqrc.data.numeric import is_placeholder, read_numbers, why_no_value
+from photonqrc.data.numerals import is_number, is_placeholder
+from photonqrc.data.numeric import read_numbers, why_no_value
 from photonqrc.data.table import Table
 from photonqrc.errors import InputError, LimitError
 from photonqrc.spec.data import Targets
@@ -21,6 +22,7 @@ MAX_CODES = 20
 _PADDED_CODE = re.compile(r"0\d+")
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
+_IF_DISTINCT = 'Spell them alike, or add kind = "classification" to keep both classes'
 _IF_LABELS = 'If the column holds class labels, add kind = "classification"'
 
 
@@ -62,7 +64,12 @@ def _holds_labels(table: Table, column: int) -> bool:
     """Whether the column is text, as opposed to numbers with some bad cells among them."""
     counts = Counter(str(cell) for cell in table.column(column) if not why_no_value(cell))
     if all(text.isdecimal() for text in counts):
-        return any(map(_PADDED_CODE.fullmatch, counts))
+        padded = next(filter(_PADDED_CODE.fullmatch, counts), None)
+        if padded and len(set(map(len, counts))) > 1:
+            cause = f'"{padded}" could be a number or a label. Add kind = "regression" or '
+            row = table.column(column).index(padded)
+            raise table.fault(row, column, cause + '"classification"')
+        return padded is not None
     numbers = {text for text in counts if is_number(text) and not _PADDED_CODE.fullmatch(text)}
     others = counts.keys() - numbers
     words = {text for text in others if not _STARTS_AS_NUMBER.match(text)}
@@ -111,10 +118,10 @@ def _why_no_label(text: str) -> str | None:
 def _refuse_doubtful_labels(table: Table, column: int, first_row: dict[str, int]) -> None:
     spellings: dict[str, str] = {}
     for label, row in first_row.items():
-        other = spellings.setdefault(label.casefold(), label)
+        other = spellings.setdefault(" ".join(normalize("NFKC", label).casefold().split()), label)
         if other != label:
-            cause = f'"{label}" differs from "{other}" only in case. Spell them alike, or add '
-            raise table.fault(row, column, cause + 'kind = "classification" to keep both classes')
+            cause = f'"{label}" differs from "{other}" only in case or spacing. '
+            raise table.fault(row, column, cause + _IF_DISTINCT)
     if len(first_row) > max(MAX_CODES, len(table) // 2):
         cause = f"this is one of {len(first_row)} different texts in {len(table)} rows"
         raise table.fault(0, column, f"{cause}, and a regression needs numbers. {_IF_LABELS}")
