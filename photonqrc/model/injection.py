@@ -81,10 +81,8 @@ def sample_injected(profile: DeviceProfile, batch: Batch) -> Counts:
         for b in range(part.start, part.stop):
             dealer = Dealer(streams[b])
             arrivals = bench.arrivals(kind[b], photons[b], unitaries[b], batch.shots[b], dealer)
-            pattern, shots = bench.detected(arrivals, dealer)
-            blocks.append(
-                Histograms(pattern.copy(), shots.astype(np.int64), np.array([len(shots)]))
-            )
+            pattern, shots = bench.detected(arrivals, dealer).copy()
+            blocks.append(Histograms(pattern, shots.astype(np.int64), np.array([len(shots)])))
         return Histograms.join(blocks)
 
     found = Histograms.join(in_threads(sample, len(batch)))
@@ -121,15 +119,15 @@ def _states(profile: DeviceProfile, circuits: Circuits) -> tuple[Ints, Floats]:
         )
     if circuits.squeezing.any():
         raise InputError(
-            f"These circuits inject states and also squeeze, up to r = {circuits.squeezing.max():g}. "
-            "The model has one or the other: set the squeezing to 0."
+            f"These circuits inject states and also squeeze, up to r = {circuits.squeezing.max():g}"
+            ". The model has one or the other: set the squeezing to 0."
         )
     check_states(kind, photons)
     return kind, np.asarray(photons, float)
 
 
 def _costs(profile: DeviceProfile, kind: Ints, photons: Floats, shots: Floats) -> Floats:
-    """(judged circuit, 3): `Bench.cost` for circuits that range from the faintest to the brightest."""
+    """(judged circuit, 3): `Bench.cost` for circuits from the brightest to the faintest."""
     if (brightest := photons.sum(axis=1).max()) > MAX_PHOTONS:
         raise LimitError(
             f"The states of one input hold {brightest:g} photons on average. Shots and saturating "
@@ -144,9 +142,13 @@ def _costs(profile: DeviceProfile, kind: Ints, photons: Floats, shots: Floats) -
 
 def _bench(profile: DeviceProfile) -> Bench:
     loss, detectors = profile.transmission, profile.detectors
-    sides = (np.full(profile.modes, each) for each in (loss.input, loss.output))
     ceiling = None if detectors.ceiling is None else np.full(profile.modes, detectors.ceiling)
-    return Bench(next(sides), next(sides), np.full(profile.modes, detectors.dark_counts), ceiling)
+    return Bench(
+        input=np.full(profile.modes, loss.input),
+        output=np.full(profile.modes, loss.output),
+        dark_counts=np.full(profile.modes, detectors.dark_counts),
+        ceiling=ceiling,
+    )
 
 
 def _unitaries(profile: DeviceProfile, circuits: Circuits) -> Complexes:

@@ -33,6 +33,14 @@ class Weighted(NamedTuple):
     def empty(cls, rows: float, columns: int) -> "Weighted":
         return cls(np.empty((int(rows), columns), np.int16), np.empty(int(rows)))
 
+    @classmethod
+    def join(cls, parts: list["Weighted"]) -> "Weighted":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def copy(self) -> "Weighted":
+        """The same rows, which no longer keep a larger array alive."""
+        return Weighted(self.pattern.copy(), self.weight.copy())
+
     def first(self, rows: int) -> "Weighted":
         return Weighted(self.pattern[:rows], self.weight[:rows])
 
@@ -46,14 +54,13 @@ class Weighted(NamedTuple):
         """Replace each n in `column` by k with the chance `chances[n, k]`."""
         parts = [self.first(0)]
         for start in range(0, len(self.weight), ROWS_AT_A_TIME):
-            pattern, weight = (array[start : start + ROWS_AT_A_TIME] for array in self)
+            span = slice(start, start + ROWS_AT_A_TIME)
+            pattern, weight = self.pattern[span], self.weight[span]
             room = dealer.most_rows(weight, chances.shape[1]).sum()
             dealt = Weighted.empty(room, pattern.shape[1])
             rows = _spread(pattern, weight, column, chances, *dealer, *dealt)
-            parts.append(Weighted(*(array.copy() for array in dealt.first(rows).merged())))
-        if len(parts) <= 2:
-            return parts[-1]
-        return Weighted(*map(np.concatenate, zip(*parts, strict=True))).merged()
+            parts.append(dealt.first(rows).merged().copy())
+        return parts[-1] if len(parts) <= 2 else Weighted.join(parts).merged()
 
 
 @kernel
@@ -122,4 +129,5 @@ def poisson(mean: float) -> Floats:
     if mean == 0:
         return np.ones(1)
     counts = np.arange(1, mean + 12 * np.sqrt(mean) + 30)
-    return np.exp(np.cumsum(np.concatenate([[-mean], np.log(mean / counts)])))
+    chances: Floats = np.exp(np.cumsum(np.concatenate([[-mean], np.log(mean / counts)])))
+    return chances

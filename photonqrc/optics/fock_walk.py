@@ -47,7 +47,11 @@ def route_of(columns: Complexes, most_photons: int) -> Route:
         for i, top in enumerate(range(rest.shape[1] - 2, -1, -1)):
             a, b = rest[0, top : top + 2]
             norm = np.hypot(abs(a), abs(b))
-            turn = np.array([[a, b], [-b.conj(), a.conj()]]) / norm if norm else np.eye(2) + 0j
+            turn = (
+                np.array([[a, b], [-b.conj(), a.conj()]]) / norm
+                if norm
+                else np.eye(2, dtype=complex)
+            )
             rest[:, top : top + 2] = rest[:, top : top + 2] @ turn.conj().T
             _represent(turn, most_photons, rotations[detector, i])
         taken, rest = abs(rest[0, 0]) ** 2, rest[1:]
@@ -91,8 +95,8 @@ def walk(
                 held.pattern[:rows], held.weight[:rows] = kept
             _prepare(states[0], sectors.pattern[sector], amplitudes, labels, route.places)
             rows = _walk(states, total, sectors.weight[sector], *route, *dealer, *held, rows)
-        found.append(held.first(rows).merged() if len(waiting) > 1 else held.first(rows))
-    return Weighted(*map(np.concatenate, zip(*found, strict=True)))
+        found.append(held.first(rows).merged().copy() if len(waiting) > 1 else held.first(rows))
+    return Weighted.join(found)
 
 
 @kernel
@@ -119,13 +123,13 @@ def _represent(turn: Complexes, most: int, matrices: Complexes) -> None:
 
 
 @kernel
-def _next_basis_state(t: Ints, first: int) -> None:
-    """Step t_first, t_first+1, … on to their next values in the order of indices."""
-    i = first
+def _next_basis_state(t: Ints) -> None:
+    """Step t_1, t_2, … on to their next values in the order of indices."""
+    i = 1
     while i < len(t) - 2 and t[i] == t[i + 1]:
         i += 1
     t[i] += 1
-    for j in range(first, i):
+    for j in range(1, i):
         t[j] = 0
 
 
@@ -142,7 +146,7 @@ def _prepare(
             n = t[sources - source] - t[sources - source - 1]
             amplitude *= amplitudes[source, n] if labels[source, n] == sector[source] else 0.0
         state[index] = amplitude
-        _next_basis_state(t, np.int64(1))
+        _next_basis_state(t)
 
 
 @kernel
@@ -173,7 +177,7 @@ def _rotate(
                     state[base + places[i, t[i] + k]] = total
                 if modes == 2:
                     break
-            _next_basis_state(t, np.int64(1))
+            _next_basis_state(t)
 
 
 @kernel

@@ -10,15 +10,23 @@ with a pair of determinants for each Schmidt mode.
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
 from photonqrc.arrays import Bools, Ints
 from photonqrc.optics.correlations import pair_index
 from photonqrc.optics.subsets import Subsets
-from photonqrc.optics.wide import Wide, Wides, multiply, multiply_add, reciprocal, square_root, tidy
+from photonqrc.optics.wide import (
+    Wide,
+    Wides,
+    both_precisions,
+    multiply,
+    multiply_add,
+    reciprocal,
+    square_root,
+    tidy,
+)
 
 
-@register_jitable
+@both_precisions
 def capped_moments(
     links: Wides, dark: Wides, quiet: Wides, ceiling: Ints, subsets: Subsets, wanted: Bools
 ) -> Wides:
@@ -61,7 +69,7 @@ def capped_moments(
     return values
 
 
-@register_jitable
+@both_precisions
 def _covariance(links: Wides, schmidt: int, link: int, row: int, column: int) -> Wide:
     """Σ between quadrature `row` of a link's higher mode and `column` of its lower one."""
     if row % 2 == column % 2:
@@ -69,7 +77,7 @@ def _covariance(links: Wides, schmidt: int, link: int, row: int, column: int) ->
     return multiply_add(-links[schmidt, link, 3], links[schmidt, link, 1], 2 * (row % 2) - 1)
 
 
-@register_jitable
+@both_precisions
 def _factor_mode(lower: Wides, links: Wides, modes: Ints, place: int, n_modes: int) -> Wide:
     """Add a mode's two rows to the Cholesky factor of 1 + Σ, whose diagonal is kept inverted.
 
@@ -92,7 +100,7 @@ def _factor_mode(lower: Wides, links: Wides, modes: Ints, place: int, n_modes: i
     return empty
 
 
-@register_jitable
+@both_precisions
 def _pattern_kernel(lower: Wides, size: int) -> Wides:
     """(schmidt mode, size, size): B = 1 − L⁻ᵀ L⁻¹."""
     kernel = np.zeros((len(lower), size, size), lower.dtype)
@@ -113,7 +121,7 @@ def _pattern_kernel(lower: Wides, size: int) -> Wides:
     return kernel
 
 
-@register_jitable
+@both_precisions
 def _headroom(kernel: Wides, vacuum: Wide, dark: Wides, ceiling: Ints, modes: Ints) -> Wide:
     """Σ P(n) Π (c_j − n_j) over the patterns n below the ceilings.
 
@@ -154,7 +162,7 @@ def _headroom(kernel: Wides, vacuum: Wide, dark: Wides, ceiling: Ints, modes: In
     return probability[0]
 
 
-@register_jitable
+@both_precisions
 def _advance(
     series: Wides,
     kernel: Wides,

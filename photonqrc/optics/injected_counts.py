@@ -7,7 +7,7 @@ interferometer (`fock_walk.py`), and last through each output's loss, dark count
 """
 
 from dataclasses import dataclass, field
-from math import comb
+from math import comb, exp
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def photon_chances(kind: int, photons: float, transmission: float) -> Floats:
     chances = poisson(intensity * transmission)
     odd = -np.expm1(-2 * intensity * (1 - transmission))
     chances *= np.where(np.arange(len(chances)) % 2, odd, 2 - odd)
-    return chances / (1 + np.exp(-2 * intensity))
+    return chances / (1 + exp(-2 * intensity))
 
 
 @dataclass(eq=False)
@@ -117,7 +117,7 @@ class Bench:
             live = min(len(sources), modes - detector)
             every = sectors * ways(n, detector + 1)
             left = n * np.where(every < held, 1 / (detector + 1), 1 - detector / modes)
-            products += np.minimum(held, every) @ (ways(left, live) * (live * left / 2 + 10))
+            products += float(np.minimum(held, every) @ (ways(left, live) * (live * left / 2 + 10)))
         leaves = np.minimum(held, sectors * ways(n, modes)).sum()
         rows = min(shots, np.minimum(held, ways(n, modes)).sum() + modes)
         noisy = int(((self.output < 1) | (self.dark_counts > 0)).sum())

@@ -25,7 +25,7 @@ def injected_moments_cost(sources: int, modes: int, order: int) -> tuple[float, 
 
 
 def injected_moments(transfer: Complexes, normal: Floats, subsets: Subsets) -> Floats:
-    """(circuit, feature), from (1 or circuit, mode, source) T and (circuit, source, p, q) moments."""
+    """(circuit, feature), from T (1 or circuit, mode, source) and (circuit, source, p, q)."""
     circuits, sources = normal.shape[:2]
     features = np.ones((circuits, subsets.n_features + 1))
     shared = _expansions(transfer, subsets) if len(transfer) == 1 else None

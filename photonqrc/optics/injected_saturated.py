@@ -12,7 +12,7 @@ from photonqrc.compiled import kernel
 from photonqrc.optics.budget import require_affordable
 from photonqrc.optics.dealing import Dealer
 from photonqrc.optics.injected_counts import Bench
-from photonqrc.optics.subsets import Subsets
+from photonqrc.optics.subsets import Indices, Subsets
 
 TOLERANCE = 1e-6
 # The first sum takes the patterns with at least this share of the smallest moment.
@@ -59,7 +59,7 @@ def saturate_injected(
 
 
 @kernel
-def _sums(pattern: Patterns, weight: Floats, means: Floats, head: Ints, rest: Ints) -> Floats:
+def _sums(pattern: Patterns, weight: Floats, means: Floats, head: Indices, rest: Indices) -> Floats:
     """(feature, 2): Σ weight · Π_j means[j, n_j]."""
     sums, terms = np.zeros((len(head), 2)), np.empty((len(head) + 1, 2))
     for row in range(len(weight)):

@@ -24,13 +24,14 @@ from photonqrc.arrays import Floats, Ints
 from photonqrc.compiled import in_threads, kernel
 from photonqrc.optics.correlations import count_links, links_of, pair_index
 from photonqrc.optics.light import Light
-from photonqrc.optics.subsets import Subsets
+from photonqrc.optics.subsets import Indices, Subsets
 
 MOST_LANES = 64
 MOST_CIRCUITS_AT_A_TIME = 1024
 # What a thread aims to stay within, for the links and again for the recursion.
 WORKING_BYTES = 2**27
 SECONDS_A_PRODUCT = 2e-9
+SECONDS_A_LOOP = 2e-8
 SECONDS_A_SOURCE_A_LINK = 2e-10
 SECONDS_WORTH_A_THREAD = 1e-3
 
@@ -40,17 +41,24 @@ def moments_seconds(light: Light, order: int) -> float:
     products = sum(comb(light.modes, size) * size**2 for size in range(1, order + 1))
     links = count_links(light.modes, order) * light.modes
     schmidt_modes: int = light.squeezing.shape[1]
-    return schmidt_modes * (products * SECONDS_A_PRODUCT + links * SECONDS_A_SOURCE_A_LINK)
+    a_product = SECONDS_A_PRODUCT + SECONDS_A_LOOP / _workspace(light, order)[1]
+    return schmidt_modes * (products * a_product + links * SECONDS_A_SOURCE_A_LINK)
+
+
+def _workspace(light: Light, order: int) -> tuple[int, int]:
+    """How many paths of one size are kept, and the lanes that fit in memory."""
+    sets = [comb(light.modes, size) for size in range(order + 1)]
+    # The paths of the highest order are used at once, and need no room.
+    room = max([order, *(sets[size] * size for size in range(2, order))])
+    lane_bytes = 8 * (sum(sets) + 8 * light.squeezing.shape[1] * room)
+    return room, min(MOST_LANES, max(1, WORKING_BYTES // lane_bytes))
 
 
 def count_moments(light: Light, subsets: Subsets) -> Floats:
     """(circuit, feature): ⟨Π n_j⟩ over each set, whatever ceiling the detectors have."""
     features = np.empty((len(light), subsets.n_features))
     order, schmidt_modes = subsets.order, light.squeezing.shape[1]
-    # The paths of the highest order are used at once, and need no room.
-    room = max([order, *(comb(light.modes, size) * size for size in range(2, order))])
-    lane_bytes = 8 * (subsets.n_features + 8 * schmidt_modes * room)
-    lanes = min(MOST_LANES, max(1, WORKING_BYTES // lane_bytes))
+    room, lanes = _workspace(light, order)
     link_bytes = 32 * schmidt_modes * count_links(light.modes, order)
     if len(light.transfer) > 1:
         link_bytes += 48 * schmidt_modes * light.modes**2
@@ -76,8 +84,8 @@ def _fill(
     dark_counts: Floats,
     levels: Ints,
     edges: Ints,
-    member: Ints,
-    without: Ints,
+    member: Indices,
+    without: Indices,
     paths: Floats,
     moments: Floats,
     features: Floats,

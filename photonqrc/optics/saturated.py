@@ -5,7 +5,6 @@ double-doubles, and again in as many decimal digits as it takes for the features
 in doubt.
 """
 
-from dataclasses import dataclass
 from decimal import localcontext
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from photonqrc.arrays import Bools, Floats, Ints
 from photonqrc.compiled import in_threads, kernel
 from photonqrc.optics.budget import require_affordable
-from photonqrc.optics.correlations import count_links, links_of
+from photonqrc.optics.correlations import links_of
 from photonqrc.optics.headroom import capped_moments
 from photonqrc.optics.light import Light
 from photonqrc.optics.subsets import Subsets
@@ -22,9 +21,11 @@ from photonqrc.optics.wide import DOUBLE_DOUBLE_DIGITS, Wides, decimals, double_
 TOLERANCE = 1e-10
 # A ceiling that changes no feature by this share is out of the light's reach.
 NEGLIGIBLE = 1e-12
+SPARE_DIGITS = 18
 SECONDS_A_STEP = 2.5e-9
-DECIMAL_SLOWDOWN = 200
-LINK_BYTES_AT_A_TIME = 2**24
+SECONDS_A_DECIMAL_STEP = 5e-7
+BYTES_A_DECIMAL = 120
+FEATURES_AT_A_TIME = 2**18
 
 
 def saturate(features: Floats, light: Light, subsets: Subsets, transmission: float) -> None:
@@ -33,28 +34,31 @@ def saturate(features: Floats, light: Light, subsets: Subsets, transmission: flo
     No photon reaches a detector with a probability above `transmission`.
     """
     assert light.ceiling is not None
-    reach = _reach(features, light, subsets, transmission)
+    lit = np.where(features > 0, features, 1.0)
+    smallest = np.minimum.reduceat(lit, subsets.levels[1:-1] - 1, axis=1)
+    reach = _reach(smallest, light, transmission)
     reached = np.flatnonzero(reach > light.ceiling.min())
     if not len(reached):
         return
     ceilings = np.minimum(light.ceiling, reach[reached, None]).astype(np.int64)
-    job = _Job(light, subsets, len(reached))
-    job.require_affordable(ceilings)
-    link_bytes = 64 * light.squeezing.shape[1] * count_links(light.modes, subsets.order)
-    step = max(1, LINK_BYTES_AT_A_TIME // link_bytes)
+    _require_affordable(light[reached], subsets, ceilings, smallest[reached])
+    step = max(1, FEATURES_AT_A_TIME // max(subsets.n_features, light.modes**2))
 
     def work(part: slice) -> None:
         for start in range(part.start, part.stop, step):
             span = slice(start, min(start + step, part.stop))
             circuits = reached[span]
-            links = links_of(light[circuits], subsets.order).transpose(3, 0, 1, 2)
-            features[circuits] = job.features(links, ceilings[span], features[circuits])
+            features[circuits] = _features(
+                light[circuits], subsets, ceilings[span], features[circuits]
+            )
 
     in_threads(work, len(reached))
 
 
-def _reach(moments: Floats, light: Light, subsets: Subsets, transmission: float) -> Floats:
+def _reach(smallest: Floats, light: Light, transmission: float) -> Floats:
     """(circuit,): a count from which on a ceiling changes each feature by less than `NEGLIGIBLE`.
+
+    `smallest` is (circuit, order): the least moment that is not 0.
 
     A ceiling c alters a product of k counts only in shots of N ≥ L = c + k photons, where the
     product is at most (N/k)^k. By Chernoff's bound, these add at most (L/k)^k ⟨z^N⟩ / z^L for any z
@@ -64,11 +68,8 @@ def _reach(moments: Floats, light: Light, subsets: Subsets, transmission: float)
     photons = np.sinh(light.squeezing.reshape(len(light), -1)) ** 2
     brightest = np.maximum(photons.max(axis=1), 1e-100)
     pole = np.log1p((np.sqrt(1 + 1 / brightest) - 1) / max(transmission, 1e-10))
-    lit = np.where(moments > 0, moments, 1.0)
-    allowed = np.log(
-        np.minimum.reduceat(lit, subsets.levels[1:-1] - 1, axis=1) * NEGLIGIBLE + 1e-320
-    )
-    size = np.arange(1, subsets.order + 1)
+    allowed = np.log(smallest) + np.log(NEGLIGIBLE)
+    size = np.arange(1, smallest.shape[1] + 1)
     reach = np.full(len(light), np.inf)
     for share in (0.97, 0.85, 0.5, 0.1, 0.01):
         log_z = share * pole[:, None]
@@ -82,68 +83,66 @@ def _reach(moments: Floats, light: Light, subsets: Subsets, transmission: float)
             excess = np.maximum(log_mean - allowed + size * (np.log(total / size) - 1), 0)
             total = np.maximum(excess / (log_z - size / total), 2 * size / log_z)
         reach = np.minimum(reach, np.ceil(total - size).max(axis=1))
-    return np.maximum(reach, 1)
+    return reach.clip(1)
 
 
-@dataclass(frozen=True)
-class _Job:
-    light: Light
-    subsets: Subsets
-    circuits: int
+def _require_affordable(light: Light, subsets: Subsets, ceilings: Ints, smallest: Floats) -> None:
+    """Estimate from the patterns below (circuit, mode) ceilings, and (circuit, order) moments."""
+    order, schmidt_modes = subsets.order, light.squeezing.shape[1]
+    size, highest = np.arange(1, order + 1), ceilings.max(axis=0)
+    tops, top_of = np.unique(ceilings.max(axis=1), return_inverse=True)
+    # The patterns of all sets of k modes are the kth elementary symmetric sum of the ceilings.
+    patterns = np.array([np.poly(-np.minimum(highest, top))[size] for top in tops])[top_of]
+    steps = schmidt_modes * patterns * (8 * size**2 + 20 * size)
+    largest = np.sort(ceilings, axis=1)[:, ::-1][:, :order].astype(float)
+    held = largest.prod(axis=1) + 4 * order * schmidt_modes * largest[:, :-1].prod(axis=1)
+    faint = _in_doubt(smallest, np.cumprod(np.sqrt(2) * largest, axis=1), DOUBLE_DOUBLE_DIGITS)
+    # A faint feature of the highest order needs its subsets in decimals too.
+    in_decimals = np.logical_or.accumulate(faint[:, ::-1], axis=1)[:, ::-1]
+    require_affordable(
+        f"Exact features of {len(light):,} inputs up to order {order}, on {light.modes} modes "
+        f"whose detectors stop at {np.max(np.asarray(light.ceiling))},",
+        (steps * np.where(in_decimals, SECONDS_A_DECIMAL_STEP, SECONDS_A_STEP)).sum(),
+        (held * np.where(faint.any(axis=1), BYTES_A_DECIMAL, 16)).max(),
+    )
 
-    def require_affordable(self, ceilings: Ints, slowdown: float = 1) -> None:
-        """Estimate from the number of patterns below these (circuit, mode) ceilings."""
-        order, schmidt_modes = self.subsets.order, self.light.squeezing.shape[1]
-        distinct, repeats = np.unique(ceilings.max(axis=1), return_counts=True)
-        size = np.arange(order + 1)
-        steps = 0.0
-        for top, repeat in zip(distinct, repeats, strict=True):
-            patterns = np.poly(-np.minimum(ceilings.max(axis=0), top))[: order + 1]
-            steps += repeat * schmidt_modes * patterns @ (8 * size**2 + 20 * size)
-        largest = np.sort(ceilings.max(axis=0))[::-1][:order].astype(float)
-        held = largest.prod() + 4 * order * schmidt_modes * largest[:-1].prod()
-        require_affordable(
-            f"Exact features of {len(ceilings):,} inputs up to order {order} on {self.light.modes} "
-            f"modes whose detectors stop at {np.max(np.asarray(self.light.ceiling))}",
-            steps * SECONDS_A_STEP * slowdown,
-            held * (16 if slowdown == 1 else 120),
-        )
 
-    def features(self, links: Floats, ceilings: Ints, moments: Floats) -> Floats:
-        """(circuit, feature), from links over (circuit, schmidt mode, link, 4)."""
-        dark = self.light.dark_counts
-        with localcontext(prec=40):
-            quiet = double_doubles(np.exp(-decimals(dark)))
-        values, scale = np.empty_like(moments), np.empty_like(moments)
-        wide = np.ascontiguousarray(links, complex)
-        _in_double_doubles(wide, dark + 0j, quiet, ceilings, self.subsets, values, scale)
-        # Rounding in the factors grows with the brightness of the light.
-        scale *= 1 + links[:, :, : self.light.modes, 0].sum(axis=1).max(axis=1, keepdims=True)
-        doubtful = (moments > 0) & _in_doubt(values, scale, DOUBLE_DOUBLE_DIGITS)
-        for circuit in np.flatnonzero(doubtful.any(axis=1)):
-            lost = np.log10(scale[circuit]) - np.log10(np.where(doubtful, moments, 1)[circuit])
-            # A feature lies below its moment, so two doublings at most are ever left to do.
-            digits = max(int(lost.max()), DOUBLE_DOUBLE_DIGITS) + 18
-            wanted = doubtful[circuit]
-            while wanted.any():
-                again = self._in_decimals(links[circuit], ceilings[circuit], wanted, digits)
-                values[circuit, wanted] = again[wanted]
-                wanted = wanted & _in_doubt(again, scale[circuit], digits)
-                digits *= 2
-        return np.clip(values, 0, moments)
+def _features(light: Light, subsets: Subsets, ceilings: Ints, moments: Floats) -> Floats:
+    """(circuit, feature), behind (circuit, mode) ceilings."""
+    links = links_of(light, subsets.order).transpose(3, 0, 1, 2)
+    dark = light.dark_counts
+    with localcontext(prec=40):
+        quiet = double_doubles(np.exp(-decimals(dark)))
+    values, scale = np.empty_like(moments), np.empty_like(moments)
+    wide = np.ascontiguousarray(links, complex)
+    _in_double_doubles(wide, dark + 0j, quiet, ceilings, subsets, values, scale)
+    # Rounding in the factors grows with the brightness of the light.
+    scale *= 1 + links[:, :, : light.modes, 0].sum(axis=1).max(axis=1, keepdims=True)
+    doubtful = (moments > 0) & _in_doubt(values, scale, DOUBLE_DOUBLE_DIGITS)
+    for circuit in np.flatnonzero(doubtful.any(axis=1)):
+        wanted = doubtful[circuit]
+        lost = np.log10(scale[circuit, wanted]) - np.log10(moments[circuit, wanted])
+        digits = max(int(lost.max()), DOUBLE_DOUBLE_DIGITS) + SPARE_DIGITS
+        while wanted.any():
+            with localcontext(prec=digits):
+                again = _in_decimals(links[circuit], dark, ceilings[circuit], subsets, wanted)
+            values[circuit, wanted] = again[wanted]
+            wanted = wanted & _in_doubt(again, scale[circuit], digits)
+            digits *= 2
+    return np.clip(values, 0, moments)
 
-    def _in_decimals(self, links: Floats, ceiling: Ints, features: Bools, digits: int) -> Floats:
-        self.require_affordable(ceiling[None], DECIMAL_SLOWDOWN)
-        subsets = self.subsets
-        wanted = np.concatenate([[True], features])
-        for size in range(subsets.order, 1, -1):
-            smaller = subsets.without[subsets.entries(size)].reshape(-1, size)
-            wanted[smaller[wanted[subsets.sets(size)]]] = True
-        with localcontext(prec=digits):
-            dark = decimals(self.light.dark_counts)
-            values = capped_moments(decimals(links), dark, np.exp(-dark), ceiling, subsets, wanted)
-        rounded: Floats = values[1:].astype(float)
-        return rounded
+
+def _in_decimals(
+    links: Floats, dark_counts: Floats, ceiling: Ints, subsets: Subsets, features: Bools
+) -> Floats:
+    """(feature,): right for the chosen `features` of one circuit."""
+    wanted = np.concatenate([[True], features])
+    for size in range(subsets.order, 1, -1):
+        smaller = subsets.without[subsets.entries(size)].reshape(-1, size)
+        wanted[smaller[wanted[subsets.sets(size)]]] = True
+    dark = decimals(dark_counts)
+    values = capped_moments(decimals(links), dark, np.exp(-dark), ceiling, subsets, wanted)
+    return values[1:].astype(float)
 
 
 def _in_doubt(values: Floats, scale: Floats, digits: int) -> Bools:

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from photonqrc.arrays import Ints
 
+Indices = NDArray[np.int32]
+
 
 class Subsets(NamedTuple):
     """The empty set, then the sets in the order of features: feature f is set f + 1.
@@ -20,9 +22,9 @@ class Subsets(NamedTuple):
     #: (set + 1,)
     edges: Ints
     #: (entry,): the mode, ascending within a set.
-    member: NDArray[np.int32]
+    member: Indices
     #: (entry,): the set that is left without that mode.
-    without: NDArray[np.int32]
+    without: Indices
 
     @property
     def order(self) -> int:

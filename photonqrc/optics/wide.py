@@ -1,6 +1,6 @@
 """Arithmetic wider than a float, for sums that cancel.
 
-A function marked `@register_jitable` and written with these operations runs at two precisions.
+A function marked `@both_precisions` and written with these operations runs at two precisions.
 Compiled, a number is a double-double: the unevaluated sum of two floats, about 31 digits (Dekker,
 Numer. Math. 18, 224), stored as the two parts of a complex number. Called from Python, a number is
 a `Decimal` with as many digits as its context has. Whole numbers and negation work in both.
@@ -8,12 +8,14 @@ a `Decimal` with as many digits as its context has. Whole numbers and negation w
 
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba import float64
 from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
+
+from photonqrc.compiled import Function
 
 Wide = Any
 Wides = NDArray[Any]
@@ -21,6 +23,11 @@ Wides = NDArray[Any]
 DOUBLE_DOUBLE_DIGITS = 31
 
 decimals: Callable[[Any], Wides] = np.frompyfunc(Decimal, 1, 1)
+
+
+def both_precisions(function: Function) -> Function:
+    """Leave `function` as it is for Python, and let kernels call a compiled copy."""
+    return cast(Function, register_jitable(function))
 
 
 def double_doubles(numbers: Wides) -> Wides:
@@ -54,7 +61,7 @@ def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
     return float64(float64, float64, float64), lambda _, builder, __, terms: builder.fma(*terms)
 
 
-@overload(multiply_add)  # type: ignore[untyped-decorator]
+@overload(multiply_add)
 def _multiply_add(total, a, b):  # type: ignore[no-untyped-def]
     def compiled(total, a, b):  # type: ignore[no-untyped-def]
         product = np.float64(a.real) * b.real
@@ -67,7 +74,7 @@ def _multiply_add(total, a, b):  # type: ignore[no-untyped-def]
     return compiled
 
 
-@overload(tidy)  # type: ignore[untyped-decorator]
+@overload(tidy)
 def _tidy(a):  # type: ignore[no-untyped-def]
     def compiled(a):  # type: ignore[no-untyped-def]
         high = a.real + a.imag
@@ -76,7 +83,7 @@ def _tidy(a):  # type: ignore[no-untyped-def]
     return compiled
 
 
-@overload(reciprocal)  # type: ignore[untyped-decorator]
+@overload(reciprocal)
 def _reciprocal(a):  # type: ignore[no-untyped-def]
     def compiled(a):  # type: ignore[no-untyped-def]
         guess = 1.0 / (a.real + a.imag)
@@ -86,7 +93,7 @@ def _reciprocal(a):  # type: ignore[no-untyped-def]
     return compiled
 
 
-@overload(square_root)  # type: ignore[untyped-decorator]
+@overload(square_root)
 def _square_root(a):  # type: ignore[no-untyped-def]
     def compiled(a):  # type: ignore[no-untyped-def]
         guess = np.sqrt(a.real + a.imag)
@@ -96,6 +103,6 @@ def _square_root(a):  # type: ignore[no-untyped-def]
     return compiled
 
 
-@register_jitable
+@both_precisions
 def multiply(a: Wide, b: Wide) -> Wide:
     return tidy(multiply_add(0, a, b))
