@@ -22,6 +22,7 @@ from photonqrc.spec.data import Examples
 from photonqrc.spec.experiment import Encoding, Experiment, ExperimentLike, load_experiment
 from photonqrc.spec.profile import DeviceLike, DeviceProfile, load_profile
 from photonqrc.spec.setup import Encoder, RunRecord, Setup
+from photonqrc.store.calibrations import record_in_force
 from photonqrc.store.reader import StoredRun
 
 #: A hardware run of this many shots takes long enough for the chip to drift.
@@ -34,7 +35,8 @@ def prepare(
 ) -> Setup:
     """Load the data, fit the encoding and make the circuits. Nothing is sent or stored.
 
-    `earlier` is the run that this one would continue. It lends its seed and its split.
+    `earlier` is the run that this one would continue. It lends its seed, its split and its
+    calibration.
     """
     experiment = load_experiment(experiment)
     profile = load_profile(experiment.device if device is None else device)
@@ -61,16 +63,19 @@ def prepare(
     check_circuits(profile, circuits)
     check_sensitivity(profile, encoder, resolve_order(profile.modes, experiment.max_order))
 
+    calibration = record_in_force(profile) if earlier is None else earlier.record.calibration
     record = RunRecord(
         profile=profile,
         experiment=experiment.model_copy(update={"encoding": encoding}),
         seed=seed,
         shots_asked=(experiment.shots,),
-        simulated=profile.driver == "simulator",
+        # Until the device describes itself, it is taken to be what was last calibrated.
+        simulated=profile.driver == "simulator" if calibration is None else calibration.simulated,
+        calibration=calibration,
         notes=examples.notes,
     )
     roles, weights = np.full(len(examples), "data"), np.ones(len(examples))
-    if share := _reference_share(experiment, record, len(examples)):
+    if share := _reference_share(experiment, profile, len(examples)):
         roles = np.append(roles, "reference")
         weights = np.append(weights, len(examples) * share / (1 - share))
         circuits = _with_reference(circuits, encoder)
@@ -143,10 +148,10 @@ def _fit(
     return encoder
 
 
-def _reference_share(experiment: Experiment, record: RunRecord, inputs: int) -> float:
+def _reference_share(experiment: Experiment, profile: DeviceProfile, inputs: int) -> float:
     if experiment.reference_share is not None:
         return experiment.reference_share
-    is_long = not record.simulated and inputs * experiment.shots >= LONG_RUN_SHOTS
+    is_long = profile.driver != "simulator" and inputs * experiment.shots >= LONG_RUN_SHOTS
     return REFERENCE_SHARE if is_long else 0.0
 
 

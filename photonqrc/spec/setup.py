@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 import numpy as np
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, ValidationInfo, field_validator
 
 from photonqrc.arrays import Complexes, Floats, Ints, Texts
 from photonqrc.spec.base import Frozen
+from photonqrc.spec.calibration import CalibrationRecord
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.data import Examples
 from photonqrc.spec.experiment import Experiment
@@ -30,6 +31,8 @@ class RunRecord(Frozen):
     shots_asked: tuple[int, ...] = ()
     simulated: bool
     dry_run: bool = False
+    #: The record that was in force when the run began.
+    calibration: CalibrationRecord | None = None
     #: What the device said of itself, or which files the shots came from.
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
     #: What the reader of the inputs decided on its own.
@@ -40,7 +43,36 @@ class RunRecord(Frozen):
     @property
     def twin(self) -> DeviceProfile:
         """The best model of the chip as it was when the run began."""
-        return self.profile
+        if self.calibration is None:
+            return self.profile
+        return self.calibration.twin_at(self.calibration.vector, self.profile)
+
+    @property
+    def twin_origin(self) -> str:
+        """Where the twin's imperfections come from, in words."""
+        if self.calibration is None:
+            is_truth = self.profile.driver == "simulator"
+            return "the device's profile" + ("" if is_truth else ", with no calibration")
+        shots = "simulated" if self.calibration.simulated else "measured"
+        return f"the calibration of {self.calibration.measured:%Y-%m-%d %H:%M %Z}, on {shots} shots"
+
+    @field_validator("calibration")
+    @classmethod
+    def _of_the_same_chip(
+        cls, calibration: CalibrationRecord | None, info: ValidationInfo
+    ) -> CalibrationRecord | None:
+        """A record is dropped once the device turns out not to be what it was fitted to.
+
+        One address may serve a simulator today and a chip tomorrow. And a simulator's own profile
+        is the truth, which no fit may replace.
+        """
+        profile = info.data.get("profile")
+        if calibration is None or profile is None or profile.driver == "simulator":
+            return None
+        alike = info.data.get("dry_run") or info.data.get("simulated") == calibration.simulated
+        return (
+            calibration if alike and calibration.good and calibration.describes(profile) else None
+        )
 
 
 @dataclass(frozen=True, eq=False)

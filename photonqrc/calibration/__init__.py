@@ -1,0 +1,1 @@
+"""Probing a chip, fitting its twin, and checking shots against that twin."""

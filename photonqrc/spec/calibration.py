@@ -1,0 +1,183 @@
+"""A calibration record: the imperfections fitted to a chip's own shots, and how well they fit."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import AwareDatetime, model_validator
+
+from photonqrc.arrays import Floats
+from photonqrc.spec.base import Frozen
+from photonqrc.spec.profile import DeviceProfile, Remote
+
+RECORD_VERSION = 1
+
+SCALE, SCHMIDT = "sources.squeezing_scale", "sources.schmidt_number"
+INPUT, OUTPUT = "transmission.input", "transmission.output"
+DARK, OFFSETS = "detectors.dark_counts", "mesh.phase_offsets"
+#: The keys of a profile that are fitted, in the order of a parameter vector, with their ranges.
+RANGES = {
+    SCALE: (0.0, 3.0),
+    SCHMIDT: (1.0, 2.0),
+    INPUT: (0.0, 1.0),
+    OUTPUT: (0.0, 1.0),
+    DARK: (0.0, 10.0),
+    OFFSETS: (-np.inf, np.inf),
+}
+
+
+class Parameters:
+    """Where each imperfection of a chip stands in a vector."""
+
+    def __init__(self, profile: DeviceProfile) -> None:
+        self.profile = profile
+        sizes = dict.fromkeys(RANGES, profile.modes)
+        sizes[SCALE] = sizes[SCHMIDT] = profile.n_sources
+        sizes[OFFSETS] = profile.n_phases if profile.mesh else 0
+        ends = np.cumsum(list(sizes.values())).tolist()
+        self.parts = {
+            key: slice(end - size, end)
+            for (key, size), end in zip(sizes.items(), ends, strict=True)
+            if size
+        }
+        self.names = [f"{key}[{k}]" for key, size in sizes.items() for k in range(size)]
+        self.low, self.high = (
+            self.vector({key: bounds[side] for key, bounds in RANGES.items()}) for side in (0, 1)
+        )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def vector(self, values: dict[str, Any]) -> Floats:
+        """From one value, or one each, for every key."""
+        vector = np.empty(len(self))
+        for key, part in self.parts.items():
+            vector[part] = values[key]
+        return vector
+
+    def split(self, vector: Floats) -> dict[str, tuple[float, ...]]:
+        return {key: tuple(vector[part].tolist()) for key, part in self.parts.items()}
+
+    def of(self, profile: DeviceProfile) -> Floats:
+        """The vector that a profile of the same build holds."""
+        paths = {key: key.split(".") for key in self.parts}
+        return self.vector({k: getattr(getattr(profile, a), b) for k, (a, b) in paths.items()})
+
+    def profile_at(self, vector: Floats) -> DeviceProfile:
+        """The profile with these values, which are not checked against their ranges."""
+        tables: dict[str, dict[str, Any]] = {}
+        for key, values in self.split(vector).items():
+            table, name = key.split(".")
+            tables.setdefault(table, {})[name] = values
+        changed = {t: getattr(self.profile, t).model_copy(update=v) for t, v in tables.items()}
+        return self.profile.model_copy(update=changed)
+
+    def loss_after_mesh(self, vector: Floats) -> Floats:
+        """The same chip, with the best input of each interferometer made lossless.
+
+        Loss that all inputs share commutes with the interferometer, so no probe can place it.
+        """
+        moved = np.array(vector, float)
+        before, after = (
+            moved[self.parts[key]].reshape(-1, self.profile.n_sources) for key in (INPUT, OUTPUT)
+        )
+        best = before.max(axis=1, keepdims=True)
+        before /= np.where(best > 0, best, 1)
+        after *= best
+        return moved
+
+
+class FitQuality(Frozen):
+    #: Pearson's statistic over the count tables of every pair of detectors, and its expectation.
+    chi_square: float
+    expected: float
+    #: The relative root-mean-square error of the fitted probabilities, beyond shot noise.
+    mismatch: float
+    #: The relative standard error of the twin's features on circuits that were not probed.
+    precision: float
+    #: Why the fit failed. Empty for a good one.
+    problems: tuple[str, ...] = ()
+    seconds: float
+
+
+class CalibrationRecord(Frozen):
+    """A parameter vector lists `values` key by key, as `parameters.names` does."""
+
+    version: Literal[1] = 1
+    #: The profile that was probed, without its address and options.
+    profile: DeviceProfile
+    #: Whether the probes' shots came from a model and not from light.
+    simulated: bool
+    #: When the first probe was collected, and when the fit was made.
+    measured: AwareDatetime
+    fitted: AwareDatetime
+    #: The run that holds the probes, and its size.
+    run: str
+    probes: int
+    shots: int
+    #: By the profile's own keys, such as "sources.squeezing_scale".
+    values: dict[str, tuple[float, ...]]
+    stderr: dict[str, tuple[float, ...]]
+    #: Where the detectors were found to stop counting.
+    saturation: tuple[int, ...] | None = None
+    #: What the probes cannot separate, and the combination that they fix instead: a sentence each.
+    combinations: tuple[str, ...] = ()
+    quality: FitQuality
+    #: Of the parameter vector. A value that is fixed by convention has no variance.
+    covariance: tuple[tuple[float, ...], ...]
+
+    @property
+    def good(self) -> bool:
+        return not self.quality.problems
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters(self.profile)
+
+    @property
+    def vector(self) -> Floats:
+        return self.parameters.vector(self.values)
+
+    @property
+    def twin(self) -> DeviceProfile:
+        return self.twin_at(self.vector)
+
+    def twin_at(self, vector: Floats, profile: DeviceProfile | None = None) -> DeviceProfile:
+        """The twin at another parameter vector, which is clipped to what a chip can be.
+
+        `profile` lends all that is not fitted, in place of the record's own.
+        """
+        profile = profile or self.profile
+        detectors = profile.detectors.model_copy(update={"saturation": self.saturation})
+        parameters = Parameters(profile.model_copy(update={"detectors": detectors}))
+        moved = parameters.loss_after_mesh(np.maximum(vector, parameters.low))
+        return parameters.profile_at(np.minimum(moved, parameters.high))
+
+    def overall_transmission(self) -> tuple[Floats, Floats]:
+        """(mode,): input times output transmission, and its standard error."""
+        before, after = (self.parameters.parts[key] for key in (INPUT, OUTPUT))
+        vector = self.vector
+        slopes = np.zeros((self.profile.modes, len(vector)))
+        slopes[:, before], slopes[:, after] = np.diag(vector[after]), np.diag(vector[before])
+        variance = ((slopes @ np.array(self.covariance)) * slopes).sum(axis=1)
+        return vector[before] * vector[after], np.sqrt(variance.clip(0))
+
+    def describes(self, profile: DeviceProfile) -> bool:
+        """Whether `profile` is the chip that was probed, whatever it says of its imperfections."""
+        return _build(self.profile) == _build(profile)
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        size = len(self.parameters)
+        sizes = {key: part.stop - part.start for key, part in self.parameters.parts.items()}
+        for name, table in (("values", self.values), ("stderr", self.stderr)):
+            if {key: len(values) for key, values in table.items()} != sizes:
+                raise ValueError(f"{name} must have these numbers of entries: {sizes}")
+        if [len(row) for row in self.covariance] != [size] * size:
+            raise ValueError(f"covariance must have {size} rows of {size} entries")
+        return self
+
+
+def _build(profile: DeviceProfile) -> tuple[Any, ...]:
+    kinds = (profile.sources.kind, profile.detectors.kind, profile.mesh is None)
+    target = (profile.remote or Remote.model_validate({})).target
+    return (profile.driver, target, profile.modes, *kinds)
