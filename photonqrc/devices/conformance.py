@@ -108,9 +108,14 @@ def check_conventions(profile: DeviceProfile) -> None:
     seen = error > 0
     _require(bool(seen.any()), "The shots hold no light.")
 
+    is_pair = np.arange(len(mean)) >= profile.modes
+
     def misfit(circuits: Circuits) -> float:
+        """χ², with the brightness of the means and that of the pairs left free."""
         model = exact_features(profile, circuits, order)[0]
-        return float((((mean - model)[seen] / error[seen]) ** 2).sum())
+        shapes = (model * [~is_pair, is_pair]).T[seen] / error[seen, None]
+        measured = mean[seen] / error[seen]
+        return float(((measured - shapes @ np.linalg.lstsq(shapes, measured)[0]) ** 2).sum())
 
     as_sent = misfit(batch.circuits)
     for mistake, circuits in _misreadings(profile, batch.circuits).items():

@@ -34,6 +34,7 @@ class NotFound(DeviceError):
 
 class Connection(xcc.Connection):  # type: ignore[misc]
     def __init__(self, address: Address) -> None:
+        self.address = address
         refresh, access = find_tokens()
         super().__init__(
             refresh_token=refresh.get_secret_value() or None,
@@ -42,7 +43,6 @@ class Connection(xcc.Connection):  # type: ignore[misc]
             port=address.port,
             tls=address.tls,
         )
-        self.address = address
         self._secrets = {refresh, access}
 
     def __repr__(self) -> str:
@@ -105,7 +105,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
             return NoAnswer, said
         if status == HTTPStatus.TOO_MANY_REQUESTS:
             return TurnedAway, said
-        if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        if status == HTTPStatus.CONFLICT or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             return PassingFault, said
         if response.url.endswith("/openid-connect/token") and status in (400, 401, 403):
             return DeviceError, (

@@ -1,0 +1,1 @@
+from tests.hardware.fixtures import *  # noqa: F403

@@ -1,0 +1,162 @@
+"""Whatever happens between client and server, each input gets its shots, once."""
+
+import threading
+
+import pytest
+
+import photonqrc as qrc
+from photonqrc.acquisition import jobs
+from photonqrc.devices.contract import open_device
+from photonqrc.devices.strawberry import connection
+from tests.commands import as_json, invoke
+from tests.hardware import proxy as faults
+from tests.hardware.audit import assert_nothing_lost_or_doubled
+from tests.hardware.proxy import Proxy, changed, no_fault, refusal, shots
+from tests.hardware.rig import Serve, batch, eventually, jobs_on, remote, serving, small_experiment
+
+TIMEOUT = 1.0
+FAILED = changed(lambda job: job | {"status": "failed", "meta": {"error": "laser unlocked"}})
+
+# Each case: the faults for each kind of request, and how many jobs they waste.
+CASES = {
+    "503": (
+        dict.fromkeys(["token", "specifications", "submit", "status", "result"], refusal(503)),
+        0,
+    ),
+    "429": (dict.fromkeys(["certificate", "submit", "list", "status", "result"], refusal(429)), 0),
+    "expired token": (dict.fromkeys(["submit", "status", "result"], refusal(401)), 0),
+    "error after acceptance": ({"submit": refusal(500, after=True), "list": refusal(503)}, 0),
+    "hang-up after acceptance": ({"submit": faults.hang_up, "status": faults.hang_up}, 0),
+    "garbled acceptance": ({"submit": faults.body(lambda _: b"<html>")}, 0),
+    "timeout before acceptance": ({"submit": faults.lost(TIMEOUT + 0.2)}, 0),
+    "timeout after acceptance": ({"submit": faults.slow_reply(TIMEOUT + 0.2)}, 0),
+    "acceptance after a timeout": ({"submit": faults.late_request(TIMEOUT + 0.4)}, 0),
+    "slow result": ({"result": faults.slow_reply(TIMEOUT + 0.2)}, 0),
+    "failed job": ({"status": FAILED}, 1),
+    "short result": ({"result": shots(lambda all_: all_[:-37])}, 0),
+    "empty result": ({"result": shots(lambda all_: all_[:0])}, 1),
+    "truncated result": ({"result": faults.cut_short}, 0),
+    "malformed result": ({"result": shots(lambda all_: all_.T)}, 0),
+}
+
+
+@pytest.fixture(autouse=True)
+def short_timeout(monkeypatch):
+    monkeypatch.setattr(connection, "TIMEOUT_SECONDS", TIMEOUT)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_fault(case, server, proxy, tmp_path):
+    injected, wasted = CASES[case]
+    for kind, fault in injected.items():
+        proxy.inject(kind, fault)
+    as_json("run", small_experiment(tmp_path, proxy.port, inputs=3, settle_seconds=2), "--yes")
+    assert proxy.spent
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300, wasted)
+
+
+def test_every_fault_in_one_run_of_split_jobs(server, proxy, tmp_path):
+    for injected, _ in CASES.values():
+        for kind, fault in injected.items():
+            if kind in ("submit", "status", "result"):
+                proxy.inject(kind, fault, no_fault)
+    experiment = small_experiment(tmp_path, proxy.port, 6, 250, max_shots=100, settle_seconds=2)
+    as_json("run", experiment, "--yes")
+    assert proxy.spent
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 250, wasted=2)
+
+
+def test_results_out_of_order(server, proxy, tmp_path):
+    def newest_first(job):
+        fetched = sum(kind == "result" for kind, _ in proxy.seen)
+        due = jobs_on(server.port)[fetched]["id"]
+        return job if job["id"] == due else job | {"status": "queued"}
+
+    proxy.always["status"] = changed(newest_first)
+    as_json("run", small_experiment(tmp_path, proxy.port, jobs_in_flight=100), "--yes")
+    stored = qrc.open_run("small.zarr").stored.blocks.job_id
+    assert list(stored) == [job["id"] for job in jobs_on(server.port)]
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
+
+
+def test_a_server_killed_as_it_accepts_a_job(tmp_path):
+    servers = [Serve(tmp_path)]
+    port = servers[0].port
+    restart = threading.Thread(target=lambda: servers.append(Serve(tmp_path, port=port)))
+
+    def kill(forward):
+        forward()
+        servers[0].kill()
+        restart.start()
+
+    try:
+        with Proxy(port) as proxy:
+            proxy.inject("submit", no_fault, no_fault, kill)
+            as_json("run", small_experiment(tmp_path, proxy.port), "--yes")
+        restart.join()
+        assert_nothing_lost_or_doubled("small.zarr", port, 300)
+    finally:
+        for server in servers:
+            server.kill()
+
+
+def test_jobs_that_always_fail_are_not_sent_for_ever(server, proxy, tmp_path):
+    proxy.always["status"] = FAILED
+    result = invoke("run", small_experiment(tmp_path, proxy.port, jobs_in_flight=1), "--yes")
+    assert result.code == 1
+    assert "laser unlocked" in result.stderr
+    assert len(jobs_on(server.port)) == 5
+
+
+def test_a_bad_result_stays_pending_until_it_is_right(server, proxy, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "wait_exponential", lambda **_: lambda _: 0)
+    experiment = small_experiment(tmp_path, proxy.port)
+    proxy.always["result"] = shots(lambda all_: all_ - 1)
+    assert "not counts" in invoke("run", experiment, "--yes").stderr
+    assert as_json("info", "small.zarr")["shots_total"] == 0
+    proxy.always.clear()
+    as_json("run", experiment, "--yes")
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
+
+
+@pytest.mark.parametrize("accepted", [True, False])
+def test_the_user_decides_what_cannot_be_known(accepted, server, proxy, tmp_path):
+    other = open_device(remote(server.port))
+    strangers = [other.submit(f"stranger_{k}", batch(1)) for k in range(6)]
+    eventually(lambda: other.collect(strangers[-1]))
+    only_strangers = [job for job in jobs_on(server.port) if job["id"] != strangers[0]]
+    proxy.always["list"] = changed(lambda _: {"data": only_strangers})
+    proxy.inject("submit", refusal(504, after=accepted))
+    experiment = small_experiment(tmp_path, proxy.port)
+    for _ in range(2):
+        result = invoke("run", experiment, "--yes")
+        assert result.code == 1
+        assert "cannot be known" in result.stderr
+        assert len(jobs_on(server.port)) == 6 + accepted
+
+    (pending,) = as_json("info", "small.zarr")["pending_jobs"]
+    found = f"--found={pending['name']}={jobs_on(server.port)[0]['id']}"
+    as_json("run", experiment, "--yes", found if accepted else "--resubmit-unknown")
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300, wasted=6)
+
+
+def test_nothing_is_spent_without_consent(server, tmp_path):
+    result = invoke("run", small_experiment(tmp_path, server.port))
+    assert result.code == 1
+    assert "--yes" in result.stderr
+    assert jobs_on(server.port) == []
+
+
+def test_detach_cancel_and_collect(tmp_path):
+    with serving("x8-sim", tmp_path / "state", working=False) as server:
+        experiment, port = small_experiment(tmp_path, server.port), server.port
+        sent = len(as_json("run", experiment, "--yes", "--detach")["pending_jobs"])
+        assert sent == len(jobs_on(port)) >= 4
+        server.worker.step()
+        server.worker.step()
+        ends = as_json("cancel", "small.zarr")
+        assert (ends["collected"], ends["cancelled"]) == (1, sent - 1)
+        as_json("run", experiment, "--yes", "--detach")
+    with serving("x8-sim", tmp_path / "state", port=port):
+        as_json("run", experiment)
+        assert_nothing_lost_or_doubled("small.zarr", port, 300, wasted=sent - 1)
