@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from photonqrc.arrays import Floats, Patterns
+from photonqrc.arrays import Bools, Floats, Patterns
 from photonqrc.compiled import kernel
 from photonqrc.optics.draws import Stream, binomial
 from photonqrc.optics.histograms import Histograms
@@ -43,6 +43,9 @@ class Weighted(NamedTuple):
 
     def first(self, rows: int) -> "Weighted":
         return Weighted(self.pattern[:rows], self.weight[:rows])
+
+    def where(self, chosen: Bools) -> "Weighted":
+        return Weighted(self.pattern[chosen], self.weight[chosen])
 
     def merged(self) -> "Weighted":
         """Equal rows added up. Reuses the memory."""

@@ -1,71 +1,21 @@
 """Counting the photons of a pure state behind a lossless interferometer, one detector at a time.
 
-Light from A sources never fills more than A modes. For each detector, rotations of neighbouring
-modes bring the mode that it looks at to the front, and it takes each photon there with a chance η.
-What it leaves is again a pure state of A modes, or of one fewer once there are no more detectors
-than modes. A walk follows only the counts that are dealt some weight.
+A detector leaves the light in a pure state again, which goes on along its route (`fock_route.py`).
+A walk follows only the counts that are dealt some weight.
 
 A state of N photons is a vector. With t_i photons in its last i modes, the basis state has the
 index Σ_{0 < i < A} C(t_i + i − 1, i), whatever N is: the combinatorial number system.
 """
 
-from math import comb
-from typing import NamedTuple
-
 import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
-from photonqrc.optics.dealing import Dealer, Weighted, deal, thinning
+from photonqrc.optics.dealing import Dealer, Weighted, deal
 from photonqrc.optics.draws import Stream
+from photonqrc.optics.fock_route import Route, squares
 
-ROWS_BETWEEN_MERGES = 2**15
-
-
-class Route(NamedTuple):
-    """An interferometer as its detectors meet it, for states of up to `most_photons`."""
-
-    #: (detector, i − 1, entry): the rotation that changes t_i, for 0, 1, 2, … photons in turn.
-    rotations: Complexes
-    #: (detector, n, k): the chance that the detector takes k of n photons.
-    taking: Floats
-    #: (i, t): C(t + i − 1, i).
-    places: Ints
-
-    @property
-    def most_photons(self) -> int:
-        return int(self.taking.shape[1]) - 1
-
-
-def route_of(columns: Complexes, most_photons: int) -> Route:
-    """The route for (detector, source) columns of a unitary."""
-    detectors, sources = columns.shape
-    rotations = np.empty((detectors - 1, sources - 1, _squares(most_photons + 1)), complex)
-    taking = np.empty((detectors - 1, most_photons + 1, most_photons + 1))
-    rest = columns.astype(complex)
-    for detector in range(detectors - 1):
-        for i, top in enumerate(range(rest.shape[1] - 2, -1, -1)):
-            a, b = rest[0, top : top + 2]
-            norm = np.hypot(abs(a), abs(b))
-            turn = (
-                np.array([[a, b], [-b.conj(), a.conj()]]) / norm
-                if norm
-                else np.eye(2, dtype=complex)
-            )
-            rest[:, top : top + 2] = rest[:, top : top + 2] @ turn.conj().T
-            _represent(turn, most_photons, rotations[detector, i])
-        taken, rest = abs(rest[0, 0]) ** 2, rest[1:]
-        if rest.shape[1] > len(rest):
-            taking[detector], rest = np.eye(most_photons + 1), rest[:, 1:]
-            continue
-        # The front column may be all rounding error. Taken last, QR still makes it orthonormal.
-        basis, triangle = np.linalg.qr(rest[:, ::-1])
-        rest = (basis * np.exp(1j * np.angle(triangle.diagonal())))[:, ::-1]
-        taking[detector] = thinning(most_photons, taken, abs(triangle[-1, -1]) ** 2)
-    places = [
-        [comb(t + i - 1, i) if i else 1 for t in range(most_photons + 2)] for i in range(sources)
-    ]
-    return Route(rotations, taking, np.array(places, np.int64))
+ROWS_BETWEEN_MERGES = 2**16
 
 
 def walk(
@@ -77,49 +27,58 @@ def walk(
     the product of those (source, n) `amplitudes` whose `labels` match.
     """
     detectors = len(route.taking) + 1
-    totals = sectors.pattern[:, -1].astype(np.int64)
+    totals = sectors.pattern[:, -1]
     ways = np.cumprod([1.0, *(1 + (detectors - 1) / np.arange(1, route.most_photons + 1))])
     room = dealer.most_rows(sectors.weight, np.ceil(ways[totals])).astype(np.int64)
     states = np.empty((detectors, route.places[-1, totals.max(initial=0) + 1]), complex)
-    found = [Weighted.empty(0, detectors)]
-    # Only sectors of the same N can give the same pattern.
-    for total in np.unique(totals):
-        waiting = np.flatnonzero(totals == total)
-        size = min(room[waiting].sum(), max(4 * room[waiting].max(), ROWS_BETWEEN_MERGES))
-        held, rows = Weighted.empty(size, detectors), 0
-        for sector in waiting:
-            if rows + room[sector] > len(held.weight):
-                kept = held.first(rows).merged()
-                rows = len(kept.weight)
-                held = Weighted.empty(max(size, 2 * (rows + room[sector])), detectors)
-                held.pattern[:rows], held.weight[:rows] = kept
-            _prepare(states[0], sectors.pattern[sector], amplitudes, labels, route.places)
-            rows = _walk(states, total, sectors.weight[sector], *route, *dealer, *held, rows)
-        found.append(held.first(rows).merged().copy() if len(waiting) > 1 else held.first(rows))
-    return Weighted.join(found)
+    # Only sectors of the same N give equal patterns, so merging them early keeps `held` small.
+    waiting = np.argsort(totals, kind="stable")
+    found, held = [], Weighted.empty(0, detectors)
+    while len(waiting):
+        kept = len(held.weight)
+        spare = max(2 * kept + room[waiting[0]], min(room[waiting].sum(), ROWS_BETWEEN_MERGES))
+        space = Weighted.empty(kept + spare, detectors)
+        space.pattern[:kept], space.weight[:kept] = held
+        done, rows = _walk_sectors(
+            *sectors, waiting, room, amplitudes, labels, states, *route, *dealer, *space, kept
+        )
+        held = space.first(rows).merged()
+        if done < len(waiting) and totals[waiting[done]] > totals[waiting[0]]:
+            unfinished = held.pattern.sum(axis=1) == totals[waiting[done]]
+            found.append(held.where(~unfinished))
+            held = held.where(unfinished)
+        waiting = waiting[done:]
+    return Weighted.join([*found, held])
 
 
 @kernel
-def _squares(n: int) -> int:
-    """1² + … + n²: where the rotation of n photons starts."""
-    return n * (n + 1) * (2 * n + 1) // 6
-
-
-@kernel
-def _represent(turn: Complexes, most: int, matrices: Complexes) -> None:
-    """⟨n − k, k| turn |n − m, m⟩ for each n, by adding a photon (Risbo, J. Geodesy 70, 383)."""
-    matrices[0] = 1
-    for n in range(1, most + 1):
-        for k in range(n + 1):
-            for m in range(n + 1):
-                total = 0j
-                for out in range(2):
-                    for into in range(2):
-                        ways = (k if out else n - k) * (m if into else n - m)
-                        if ways:
-                            fewer = matrices[_squares(n - 1) + (k - out) * n + m - into]
-                            total += np.sqrt(ways) / n * turn[out, into] * fewer
-                matrices[_squares(n) + k * (n + 1) + m] = total
+def _walk_sectors(
+    sector: Patterns,
+    weight: Floats,
+    waiting: Ints,
+    room: Ints,
+    amplitudes: Floats,
+    labels: Ints,
+    states: Complexes,
+    rotations: Complexes,
+    taking: Floats,
+    places: Ints,
+    stream: Stream,
+    floor: float,
+    pattern: Patterns,
+    found: Floats,
+    rows: int,
+) -> tuple[int, int]:
+    """Walk sectors while their rows are sure to fit. Returns how many, and the rows now held."""
+    for done, s in enumerate(waiting):
+        if rows + room[s] > len(found):
+            return done, rows
+        _prepare(states[0], sector[s], amplitudes, labels, places)
+        total = sector[s, -1]
+        rows = _walk(
+            states, total, weight[s], rotations, taking, places, stream, floor, pattern, found, rows
+        )
+    return len(waiting), rows
 
 
 @kernel
@@ -171,7 +130,7 @@ def _rotate(
                     old[m] = state[base + places[i, t[i] + m]]
                     filled = m + 1 if old[m] != 0 else filled
                 for k in range(n + 1):
-                    row, total = np.uint64(_squares(n) + k * (n + 1)), 0j
+                    row, total = np.uint64(squares(n) + k * (n + 1)), 0j
                     for m in range(filled):
                         total += rotations[i - 1, row + np.uint64(m)] * old[m]
                     state[base + places[i, t[i] + k]] = total

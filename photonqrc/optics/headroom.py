@@ -13,7 +13,7 @@ import numpy as np
 
 from photonqrc.arrays import Bools, Ints
 from photonqrc.optics.correlations import pair_index
-from photonqrc.optics.subsets import Subsets
+from photonqrc.optics.subsets import Indices, Subsets
 from photonqrc.optics.wide import (
     Wide,
     Wides,
@@ -78,7 +78,7 @@ def _covariance(links: Wides, schmidt: int, link: int, row: int, column: int) ->
 
 
 @both_precisions
-def _factor_mode(lower: Wides, links: Wides, modes: Ints, place: int, n_modes: int) -> Wide:
+def _factor_mode(lower: Wides, links: Wides, modes: Indices, place: int, n_modes: int) -> Wide:
     """Add a mode's two rows to the Cholesky factor of 1 + Σ, whose diagonal is kept inverted.
 
     Returns the probability that no light reaches this mode if none reaches those before it.
@@ -122,7 +122,7 @@ def _pattern_kernel(lower: Wides, size: int) -> Wides:
 
 
 @both_precisions
-def _headroom(kernel: Wides, vacuum: Wide, dark: Wides, ceiling: Ints, modes: Ints) -> Wide:
+def _headroom(kernel: Wides, vacuum: Wide, dark: Wides, ceiling: Ints, modes: Indices) -> Wide:
     """Σ P(n) Π (c_j − n_j) over the patterns n below the ceilings.
 
     With g the generating function, the series Y = g B (1 − Z B)⁻¹ obeys Y = g B + B Z Y, and

@@ -7,13 +7,14 @@ interferometer (`fock_walk.py`), and last through each output's loss, dark count
 """
 
 from dataclasses import dataclass, field
-from math import comb, exp
+from math import exp
 
 import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints
 from photonqrc.optics.dealing import Dealer, Weighted, poisson, thinning
-from photonqrc.optics.fock_walk import Route, route_of, walk
+from photonqrc.optics.fock_route import Route, route_of
+from photonqrc.optics.fock_walk import walk
 from photonqrc.optics.injected import CAT, COHERENT, FOCK, THERMAL, cat_amplitude
 
 # A thermal tail is followed until it holds this little: a millionth of a shot in 1e19.
@@ -126,8 +127,9 @@ class Bench:
             rows = min(shots, rows + np.minimum(dark, ways(np.arange(len(dark)), modes)).sum())
         seconds = SECONDS_A_CIRCUIT + products * SECONDS_A_PRODUCT
         seconds += (leaves + 3 * noisy * rows) * SECONDS_A_ROW * max(1, modes / 8)
-        entries = modes * (comb(most + len(sources) - 1, most) + len(sources) * most**3 // 3)
-        return seconds, 16.0 * min(entries, 10**300) + 4 * rows * (2 * modes + 8), rows
+        states = modes * ways(n, len(sources))[-1]
+        rotations = (modes - 1) * (len(sources) - 1) * most**3 / 3
+        return seconds, 16 * (states + rotations) + 4 * rows * (2 * modes + 8), rows
 
     def _sources(self, photons: Floats) -> Ints:
         """The lit inputs, made up to two with dark ones, since a rotation needs a pair."""
