@@ -52,9 +52,11 @@ def input_order(table: Table, targets: list[int], examples: Examples | None) -> 
     """For each of a run's inputs, the table's row that belongs to it."""
     as_written = np.arange(len(table))
     given, stored = _shared_inputs(table, targets, examples)
-    if given.size and _agree(given, stored):
+    # Inputs that tell every row apart outrank an index, which may come from an earlier shuffle.
+    if given.size and _agree(given, stored) and len(np.unique(stored, axis=0)) == len(table):
         return as_written
-    order = _stated_order(table, targets)
+    is_quantity = examples is not None and "input" in map(name_key, examples.columns)
+    order = None if is_quantity else _stated_order(table, targets)
     if order is None:
         order = as_written
         for column, numbers in index_columns(table).items():

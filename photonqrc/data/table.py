@@ -99,7 +99,7 @@ def read_table(path: Path, options: TableOptions, wanted: Sequence[str] = ()) ->
         raise InputError(f"{grid.source} is empty. It needs a row for each input.")
     has_header, top = locate_header(grid, options.header, wanted)
     if has_header and grid.separator == " " and grid.texts(top)[0] == "#":
-        grid.records[top] = grid.cells(top)[1:]
+        grid.records[top] = grid.cells(top)[1:] or [""]
     if has_header and not options.separator and _is_one_column(grid, top, wanted):
         return read_table(path, options.model_copy(update={"separator": ";"}), wanted)
     names = header_names(grid.texts(top)) if has_header else [""] * _width_from(grid, top)

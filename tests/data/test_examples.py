@@ -189,3 +189,9 @@ def test_states_by_name_in_any_case_and_order(write):
 def test_impossible_states_are_named(write, lines, message):
     with pytest.raises(InputError, match=message):
         load_examples(Data(file=write(*lines)), 1, states=True)
+
+
+def test_inputs_that_repeat_do_not_outrank_the_input_column(write):
+    examples = load_examples(Data(file=write("x,w", "1,5", "1,6", "1,7")), 1)
+    path = write("input,x,z", "2,1,2.5", "0,1,0.5", "1,1,1.5")
+    assert load_targets(path, "z", examples=examples).values.tolist() == [[0.5], [1.5], [2.5]]

@@ -115,6 +115,7 @@ def test_a_bad_cell_is_named_by_the_files_own_row(tmp_path, old, column, cell, c
     [
         ("", {}, "is empty"),
         ("a,b\n", {}, "no rows below"),
+        ("#", {"separator": " "}, "no rows below"),
         (CLEAN + "1,2\n", {}, 'row 5, column "y": the row ends after 2 of 3'),
         (CLEAN + "1,2,3,4\n", {}, 'row 5, column 4: "4" lies beyond'),
         ("a,b\n1,5,2,5\n3,5,4,5\n", {}, "row 2.*Decimal commas"),
