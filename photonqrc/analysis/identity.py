@@ -115,8 +115,10 @@ class ReservoirIdentity(Frozen):
         if encoder is not None:
             arrays |= {"unitary_real": encoder.unitary.real, "unitary_imag": encoder.unitary.imag}
         names = (name for part in _ENCODER_PARTS.values() for name in part)
+        # A simulator's profile is the truth, whatever a calibration made of it.
+        profile = record.profile if record.profile.driver == "simulator" else record.twin
         return cls(
-            chip=Chip.of(record.twin, record.simulated),
+            chip=Chip.of(profile, record.simulated),
             encoding=None if encoder is None else encoder.kind,
             columns=run.examples.columns,
             encoder={n: Array.of(arrays[n]) for n in names if arrays.get(n) is not None},

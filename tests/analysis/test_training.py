@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
+from benchmarks.readouts import paper_medians
 from photonqrc.analysis.curves import score_curves
 from photonqrc.analysis.training import train
 from photonqrc.errors import InputError
@@ -23,19 +23,11 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def paper_scores(tmp_path_factory):
-    """Median test scores of the paper's experiment over ten unitaries."""
-    folder, results = tmp_path_factory.mktemp("paper"), []
-    ways = {name: {"method": name} for name in ("ridge", "pinv", "relative", "eigentask")}
-    ways |= {"exact": {"exact": True}, "exact pinv": {"exact": True, "method": "pinv"}}
-    for seed in range(10):
-        run = acquired(folder / f"{seed}.zarr", seed=seed, data={"task": "polynomial"})
-        each = [train(run, baselines=False, **way)[["nmse", "r2"]] for way in ways.values()]
-        results.append(xr.concat(each, pd.Index(ways, name="way")))
-    return xr.concat(results, "seed").sel(split="test").median("seed")
+    return paper_medians(tmp_path_factory.mktemp("paper"), range(10))
 
 
 def test_the_papers_function_is_learnt(paper_scores):
-    assert (paper_scores["r2"].sel(way=["exact", "exact pinv"]) > 0.98).all()
+    assert (paper_scores["r2"].sel(way=["ridge, exact", "pinv, exact"]) > 0.98).all()
     assert (paper_scores["r2"].sel(way=["ridge", "pinv", "eigentask"]) > 0.93).all()
 
 
