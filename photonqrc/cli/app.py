@@ -5,7 +5,20 @@ from collections.abc import Callable
 
 import typer
 
-from photonqrc.cli import capacity, demo, devices, info, plan, predict, report, run, serve, train
+from photonqrc.cli import (
+    capacity,
+    demo,
+    devices,
+    features,
+    import_shots,
+    info,
+    plan,
+    predict,
+    report,
+    run,
+    serve,
+    train,
+)
 from photonqrc.cli.common import tell
 from photonqrc.errors import PhotonQRCError
 
@@ -27,11 +40,13 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "info": info.info,
     "cancel": run.cancel,
+    "features": features.features,
     "train": train.train,
     "predict": predict.predict,
     "capacity": capacity.capacity,
     "plan": plan.plan,
     "report": report.report,
+    "import": import_shots.import_shots,
     "serve": serve.serve,
     "devices": devices.devices,
 }

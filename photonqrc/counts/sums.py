@@ -11,6 +11,7 @@ import numpy as np
 from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.compiled import in_threads, kernel
 from photonqrc.counts.features import count_features, feature_steps
+from photonqrc.counts.pairs import matrices_pay, pair_sums
 from photonqrc.counts.table import BlockSource, Counts
 from photonqrc.counts.tally import tally
 
@@ -105,6 +106,12 @@ def feature_sums(source: BlockSource, order: int) -> Sums:
     shape = (source.n_circuits, count_features(source.modes, order))
     sums = Sums(np.zeros(shape), np.zeros(shape), np.zeros(shape, np.int64))
     steps = feature_steps(source.modes, order)
-    for batch in source.batches():
-        _add_batch(tally(batch), steps, sums)
+    for batch in map(tally, source.batches()):
+        if order != 2 or not matrices_pay(batch):
+            _add_batch(batch, steps, sums)
+            continue
+        for circuit, (total, squares, events) in pair_sums(batch):
+            sums.total[circuit] += total
+            sums.squares[circuit] += squares
+            sums.events[circuit] += events.astype(np.int64)
     return sums

@@ -5,6 +5,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from photonqrc.counts import sums
 from photonqrc.counts.covariance import mean_shot_covariance
 from photonqrc.counts.estimate import estimate
 from photonqrc.counts.table import Counts
@@ -52,6 +53,15 @@ def test_many_modes(modes, order, photons):
         x = shots[:, [int(name[1:]) for name in names[k].split("*")]].prod(1)
         assert features["mean"].values[k] == x.mean()
         assert features["events"].values[k] == np.count_nonzero(x)
+
+
+def test_matrix_products_give_the_same_sums(monkeypatch):
+    counts = Counts.join(scattered(np.random.default_rng(0).poisson(1.0, (2, 800, 60))))
+    counts = Counts.join([counts, block(1, np.eye(60)[:2] * 32_766 + 1, [10**13, 7])])
+    assert sums.matrices_pay(counts)
+    by_matrices = estimate(counts)
+    monkeypatch.setattr(sums, "matrices_pay", lambda _: False)
+    xr.testing.assert_allclose(by_matrices, estimate(counts), rtol=1e-13, atol=0)
 
 
 def test_nothing_overflows():
