@@ -27,3 +27,4 @@ from .spec.circuits import Circuits as Circuits
 from .spec.experiment import Experiment as Experiment
 from .spec.profile import DeviceProfile as DeviceProfile
 from .spec.profile import load_profile as load_profile
+from .sweeps.sweeping import sweep as sweep

@@ -6,16 +6,19 @@ from pathlib import Path
 import xarray as xr
 
 from photonqrc.arrays import Ints
+from photonqrc.cluster import Scheduler
 from photonqrc.counts.estimate import estimate
 from photonqrc.counts.features import resolve_order
 from photonqrc.counts.labelled import label_features
 from photonqrc.counts.shots import labelled_histogram, labelled_shots
-from photonqrc.counts.table import BlockSource, shots_by_circuit
+from photonqrc.counts.table import shots_by_circuit
 from photonqrc.errors import InputError
 from photonqrc.model.exact import exact_features
 from photonqrc.spec.data import Examples
 from photonqrc.spec.profile import DeviceProfile
+from photonqrc.store.cluster_features import estimate_on_cluster
 from photonqrc.store.reader import StoredRun
+from photonqrc.store.selection import Selection
 
 
 class Run:
@@ -38,7 +41,7 @@ class Run:
         return self.setup.examples
 
     @cached_property
-    def counts(self) -> BlockSource:
+    def counts(self) -> Selection:
         """The blocks of the data circuits, read from disk as they are needed."""
         return self.stored.select(range(len(self.examples)))
 
@@ -55,9 +58,19 @@ class Run:
         return resolve_order(self.profile.modes, max_order)
 
     def features(
-        self, shots: int | None = None, max_order: int | None = None, *, seed: int = 0
+        self,
+        shots: int | None = None,
+        max_order: int | None = None,
+        *,
+        seed: int = 0,
+        scheduler: "Scheduler | None" = None,
     ) -> xr.Dataset:
-        """Features over (input, feature), from all shots or a seeded subset of `shots` an input."""
+        """Features over (input, feature), from all shots or a seeded subset of `shots` an input.
+
+        With `scheduler`, a Dask client or a scheduler's address, its workers read the shots.
+        """
+        if scheduler is not None:
+            return estimate_on_cluster(self.counts, self.order(max_order), shots, seed, scheduler)
         return estimate(self.counts, self.order(max_order), shots=shots, seed=seed)
 
     def shots(self, input: int) -> xr.DataArray:

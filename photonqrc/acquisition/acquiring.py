@@ -7,12 +7,14 @@ from typing import Any
 
 from photonqrc.acquisition.filling import Choices, fill_run, holds_something
 from photonqrc.acquisition.preparing import prepare
+from photonqrc.cluster import Scheduler, connected
+from photonqrc.devices.cluster import ClusterSimulator
 from photonqrc.devices.contract import Device, open_device
 from photonqrc.devices.simulator import Simulator
 from photonqrc.errors import InputError
 from photonqrc.run import Run
 from photonqrc.spec.experiment import ExperimentLike, load_experiment
-from photonqrc.spec.lookup import is_path
+from photonqrc.spec.lookup import default_place
 from photonqrc.spec.profile import DeviceLike
 from photonqrc.spec.setup import Setup
 from photonqrc.store.reader import StoredRun
@@ -39,6 +41,7 @@ def acquire(
     detach: bool = False,
     resubmit_unknown: bool = False,
     found: Mapping[str, str] | None = None,
+    scheduler: "Scheduler | None" = None,
     progress: bool = True,
 ) -> AcquiredRun:
     """Collect the shots of `experiment` that the run at `out` still lacks.
@@ -47,6 +50,7 @@ def acquire(
     own. `out` defaults to the file's name with `.zarr`. On hardware it asks before it spends,
     unless `yes`; with `detach` it returns once the jobs are sent, and a later call collects them.
     A `dry_run` compiles the circuits offline and simulates them on the device's twin.
+    `scheduler`, a Dask client or a scheduler's address, spreads simulation over its workers.
 
     Where it cannot be known whether an interrupted submission made a job, `found` gives that job's
     id by its name, or `resubmit_unknown` sends it again.
@@ -64,7 +68,13 @@ def acquire(
     if dry_run:
         setup, driver = _rehearsal(setup, driver, earlier)
     choices = Choices(yes, detach, resubmit_unknown, found or {}, progress)
-    return AcquiredRun(path, fill_run(path, setup, driver, choices))
+    if scheduler is None:
+        return AcquiredRun(path, fill_run(path, setup, driver, choices))
+    if type(driver) is not Simulator:
+        raise InputError(f'A cluster spreads simulation, and "{driver.profile.name}" is hardware.')
+    with connected(scheduler) as client:
+        spread = ClusterSimulator(driver.profile, client)
+        return AcquiredRun(path, fill_run(path, setup, spread, choices))
 
 
 def _place(experiment: ExperimentLike, out: str | Path | None, dry_run: bool) -> Path:
@@ -75,12 +85,7 @@ def _place(experiment: ExperimentLike, out: str | Path | None, dry_run: bool) ->
         path = Path(out).expanduser()
         is_real = dry_run and holds_something(path) and not StoredRun(path).setup.record.dry_run
         return path.with_suffix(DRY_RUN_SUFFIX) if is_real else path
-    if not isinstance(experiment, str | Path):
-        raise InputError("An experiment that is not a file needs out, the place for its run.")
-    file = (
-        Path(experiment).expanduser() if is_path(experiment) else Path("runs", f"{experiment}.toml")
-    )
-    return file.with_suffix(DRY_RUN_SUFFIX if dry_run else ".zarr")
+    return default_place(experiment, DRY_RUN_SUFFIX if dry_run else ".zarr")
 
 
 def _rehearsal(setup: Setup, chip: Device, earlier: Setup | None) -> tuple[Setup, Device]:

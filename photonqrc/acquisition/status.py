@@ -35,6 +35,7 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
         "origin": "imported" if asked is None else "simulated" if record.simulated else "measured",
         "simulated": record.simulated,
         "dry_run": record.dry_run,
+        "twin": record.twin_origin,
         "encoding": setup.encoder and setup.encoder.kind,
         "inputs": len(examples),
         "inputs_held_out": int((~examples.is_train).sum()),
@@ -73,6 +74,8 @@ def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[t
     yield "run", facts["path"]
     yield "device", f"{facts['device']}, {facts['modes']} modes"
     yield "shots are", facts["origin"] + (" (a dry run)" if facts["dry_run"] else "")
+    if facts["origin"] != "imported" and facts["driver"] != "simulator":
+        yield "twin", facts["twin"]
     if facts["probes"]:
         yield "probes", facts["probes"]
     else:

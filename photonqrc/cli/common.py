@@ -37,6 +37,16 @@ DeviceChoice = Annotated[
     str | None,
     typer.Option("--device", metavar="DEVICE", help="A profile to use in place of the file's."),
 ]
+Method = Annotated[
+    str,
+    typer.Option(
+        "--method", metavar="METHOD", help="ridge, pinv (the paper's), relative or eigentask."
+    ),
+]
+SchedulerAddress = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster."),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Spend chip time without asking.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Shots = Annotated[int | None, count_option("--shots", "Use a seeded subset of N shots an input.")]

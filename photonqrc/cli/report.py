@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from photonqrc.cli.common import Json, RunPath, show
+from photonqrc.cli.common import Json, Method, RunPath, show
 
 
 def report(
@@ -13,9 +13,7 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="F.html", help="Default: the run's name, in .html.")
     ] = None,
-    method: Annotated[
-        str, typer.Option("--method", metavar="METHOD", help="The readout's, as in train.")
-    ] = "ridge",
+    method: Method = "ridge",
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""

@@ -9,6 +9,7 @@ from photonqrc.cli.common import (
     ExperimentName,
     Json,
     RunPath,
+    SchedulerAddress,
     Yes,
     count_option,
     show,
@@ -37,6 +38,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME=ID", help="Give the id of a job whose fate is unknown."),
     ] = None,
+    scheduler: SchedulerAddress = None,
     as_json: Json = False,
 ) -> None:
     """Acquire an experiment's shots. Run again, it collects only what is missing."""
@@ -56,6 +58,7 @@ def run(
         detach=detach,
         resubmit_unknown=resubmit_unknown,
         found=ids,
+        scheduler=scheduler,
     )
     facts = run_info(acquired, verify=False) | {"shots_new": acquired.shots_new}
     show(facts, [*summary_rows(facts), ("new shots", acquired.shots_new)], as_json)

@@ -24,6 +24,10 @@ class Simulator(Device):
         super().__init__(profile)
         self._waiting: dict[str, Batch] = {}
 
+    @property
+    def threads_a_job(self) -> int:
+        return int(numba.get_num_threads())
+
     def submit(self, key: str, batch: Batch) -> str:
         self.check(batch.circuits)
         self._waiting[key] = batch
@@ -35,7 +39,7 @@ class Simulator(Device):
     def collect(self, job_id: str) -> Counts | None:
         if job_id not in self._waiting:
             raise JobFailed(f"The simulator holds no job {job_id}.")
-        return sample_counts(self.profile, self._waiting.pop(job_id))
+        return self._counts(job_id, self._waiting.pop(job_id))
 
     def cancel(self, job_id: str) -> None:
         self._waiting.pop(job_id, None)
@@ -51,7 +55,9 @@ class Simulator(Device):
         check_cost(self.profile, circuits, shots)
         block = largest_block(self.profile, circuits)
         seconds, rows = sampling_cost(self.profile, circuits, min(shots, block))
-        threads = numba.get_num_threads()
-        in_time = threads * max(1, int(SECONDS_A_JOB / seconds))
+        in_time = self.threads_a_job * max(1, int(SECONDS_A_JOB / seconds))
         in_memory = max(1, int(COUNTS_A_JOB / (rows * (self.profile.modes + 4))))
         return replace(self.describe(), max_shots=block, circuits_a_job=min(in_time, in_memory))
+
+    def _counts(self, job_id: str, batch: Batch) -> Counts:
+        return sample_counts(self.profile, batch)

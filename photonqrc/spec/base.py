@@ -35,6 +35,17 @@ Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 
 
+def in_lower_case(table: Any) -> dict[str, Any]:
+    if not isinstance(table, Mapping | BaseModel):
+        raise InputError(f"{table!r:.80} should be a table of keys and values.")
+    values: dict[str, Any] = {}
+    for key, value in dict(table).items():
+        if _lower(key) in values:
+            raise InputError(f'the key "{_lower(key)}" is given twice')
+        values[_lower(key)] = value
+    return values
+
+
 class Frozen(BaseModel):
     """An immutable model that takes its keys in any letter case and refuses unknown ones."""
 
@@ -45,17 +56,12 @@ class Frozen(BaseModel):
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        values: dict[str, Any] = {}
-        for key, value in given.items():
-            name = _lower(key)
-            if name not in cls.model_fields:
-                close = difflib.get_close_matches(str(name), cls.model_fields, n=1)
-                known = ", ".join(cls.model_fields)
-                hint = f'Did you mean "{close[0]}"?' if close else f"The keys here are: {known}."
-                raise ValueError(f'unknown key "{key}". {hint}')
-            if name in values:
-                raise ValueError(f'the key "{name}" is given twice')
-            values[name] = value
+        values = in_lower_case(given)
+        for name in values.keys() - cls.model_fields.keys():
+            close = difflib.get_close_matches(str(name), cls.model_fields, n=1)
+            known = ", ".join(cls.model_fields)
+            hint = f'Did you mean "{close[0]}"?' if close else f"The keys here are: {known}."
+            raise ValueError(f'unknown key "{name}". {hint}')
         return values
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from photonqrc.errors import InputError
 from photonqrc.spec.base import AnyCase, Frozen, Number, OneOrMany, Whole, read_toml
 from photonqrc.spec.data import Data
 from photonqrc.spec.lookup import is_path, locate
@@ -16,6 +17,9 @@ MAX_SHOTS = 10**13
 DB_PER_R = 20 / math.log(10)
 PAPER_DB = 2.6
 NAMED_UNITARIES = ("haar", "identity")
+#: What a sweep may list.
+SWEPT_KEYS = ("seed", "shots", "transmission")
+SWEPT_ENCODING_KEYS = ("max_db", "max_r", "span")
 
 _KEYS_OF_KIND = {
     "squeezing": {"max_db", "max_r", "range"},
@@ -54,6 +58,8 @@ class Encoding(Frozen):
 
 
 class Experiment(Frozen):
+    """The settings of an experiment file."""
+
     device: str
     shots: Whole = Field(ge=1, le=MAX_SHOTS)
     #: Left out: drawn once, and reused on a rerun.
@@ -96,4 +102,16 @@ def load_experiment(experiment: ExperimentLike) -> Experiment:
     if isinstance(experiment, Experiment | Mapping):
         return Experiment.parse(experiment, "experiment").rooted_at(Path())
     path = locate(experiment, "runs", "experiment")
-    return Experiment.parse(read_toml(path), path).rooted_at(path.parent)
+    settings = read_toml(path)
+    if _is_sweep(settings):
+        raise InputError(
+            f"{path} has lists, which make it a sweep. Use: photonqrc sweep {experiment}"
+        )
+    return Experiment.parse(settings, path).rooted_at(path.parent)
+
+
+def _is_sweep(settings: dict[str, Any]) -> bool:
+    encoding = settings.get("encoding")
+    both = settings | (encoding if isinstance(encoding, dict) else {})
+    swept = (both.get(key) for key in (*SWEPT_KEYS, *SWEPT_ENCODING_KEYS))
+    return any(isinstance(value, list) for value in swept)

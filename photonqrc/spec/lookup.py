@@ -39,3 +39,11 @@ def locate(name: str | Path, folder: str, what: str) -> Path:
             f"{', '.join(sorted(known))}."
         )
     return known[matches[0]]
+
+
+def default_place(experiment: object, suffix: str) -> Path:
+    """Where results go: beside an experiment's file, or in `runs/` for one given by name."""
+    if not isinstance(experiment, str | Path):
+        raise InputError("An experiment that is not a file needs out, the place for its results.")
+    file = Path(experiment) if is_path(experiment) else Path("runs", f"{experiment}.toml")
+    return file.expanduser().with_suffix(suffix)

@@ -12,7 +12,7 @@ from photonqrc.errors import StoreError
 from photonqrc.report.drawing import shots_label
 from tests.acquisition.runs import SMALL
 
-HOSTILE = ["<script>console.error(1)</script>", r"$\frac{$", "<img src=http://127.0.0.1:9/x>"]
+HOSTILE = ["<script>console.error(1)</script>", r"$\frac{$", "<img src=http://page.invalid/x>"]
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from photonqrc.errors import InputError
 from photonqrc.spec.experiment import Encoding, load_experiment
 from photonqrc.spec.lookup import named_files
 from photonqrc.spec.profile import load_profile
+from photonqrc.sweeps.grid import load_grid
 
 CLEAN = 'driver = "simulator"\nmodes = 2\n[detectors]\nkind = "click"\n'
 
@@ -78,7 +79,7 @@ def test_paths_are_relative_to_their_file(tmp_path):
 
 def test_every_built_in_experiment_names_a_built_in_device():
     for name in named_files("runs"):
-        assert load_experiment(name).device in named_files("devices")
+        assert load_grid(name).points[0].experiment.device in named_files("devices")
 
 
 def test_x8_and_its_simulator_are_one_chip():

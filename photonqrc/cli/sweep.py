@@ -1,0 +1,39 @@
+"""`photonqrc sweep`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from photonqrc.cli.common import ExperimentName, Json, Method, SchedulerAddress, Yes, show, tell
+
+
+def sweep(
+    experiment: ExperimentName,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For runs, table and plot. Default: the name, in .sweep."),
+    ] = None,
+    method: Method = "ridge",
+    scheduler: SchedulerAddress = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Run an experiment at each combination of its lists, and tabulate scores and capacities."""
+    from photonqrc.sweeps import sweeping
+
+    table = sweeping.sweep(experiment, out, method=method, scheduler=scheduler, yes=yes)
+    folder = Path(table.attrs["folder"])
+    files = {"table": folder / sweeping.TABLE, "plot": folder / sweeping.PLOT}
+    points = table.to_dataframe().reset_index().to_dict("records")
+    shown = table[[name for name in table if not str(name).startswith("train_")]]
+    medians = shown.median("seed", skipna=False).to_dataframe().reset_index()
+    rows = [list(medians.columns), *medians.itertuples(index=False)]
+    result = files | {"shots_new": table.attrs["shots_new"], "points": points}
+    show(result, rows, as_json)
+    seeds = table.sizes["seed"]
+    tell(
+        f"Medians over {seeds} seeds. " * (seeds > 1) + f"See {files['table']} and {files['plot']}."
+    )
+    if table.attrs["notes"]:
+        tell(table.attrs["notes"])

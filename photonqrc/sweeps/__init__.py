@@ -1,0 +1,1 @@
+"""Sweeps: an experiment with lists in it, as a set of runs and one table."""

@@ -1,0 +1,108 @@
+"""Running a sweep, and scoring each of its points."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.acquisition.acquiring import acquire
+from photonqrc.analysis.memory import memory_capacity
+from photonqrc.analysis.methods import resolve_method
+from photonqrc.analysis.resolvable import resolvable_capacity
+from photonqrc.analysis.training import train
+from photonqrc.cluster import Scheduler, connected
+from photonqrc.data.export import write_csv
+from photonqrc.errors import InputError
+from photonqrc.progress import progress_bar
+from photonqrc.run import Run
+from photonqrc.spec.lookup import default_place
+from photonqrc.sweeps.grid import SweepLike, load_grid
+from photonqrc.sweeps.plot import save_sweep_plot
+
+TABLE, PLOT = "table.csv", "plot.png"
+
+
+def sweep(
+    experiment: SweepLike,
+    out: str | Path | None = None,
+    *,
+    method: str = "ridge",
+    scheduler: "Scheduler | None" = None,
+    yes: bool = False,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Run an experiment at each combination of its lists, and tabulate scores and capacities.
+
+    `seed`, `shots`, `transmission`, and the encoding's `max_db`, `max_r` and `span` may be lists.
+    The runs, the table and its plot go into the folder `out`; run again, it collects only what is
+    missing. A run holds the largest number of shots, and fewer are subsets of it.
+
+    The result is over (seed, …, shots): `train_*` and `test_*` scores of `method`,
+    `resolvable_capacity`, and `memory_bits` with `bound_bits`, which learn from half of `shots` and
+    recall from the other half. What a point does not allow is NaN, and the attribute `notes` says
+    why.
+    """
+    grid, method = load_grid(experiment), resolve_method(method)
+    folder = default_place(experiment, ".sweep") if out is None else Path(out).expanduser()
+    rows: list[dict[str, float]] = []
+    notes: dict[str, str] = {}
+    shots_new = 0
+    with (
+        nullcontext() if scheduler is None else connected(scheduler) as client,
+        progress_bar("Sweep", len(grid.points), progress) as advance,
+    ):
+        for point in grid.points:
+            run = acquire(
+                point.experiment,
+                folder / point.name,
+                device=point.profile,
+                scheduler=client,
+                yes=yes,
+                progress=False,
+            )
+            shots_new += run.shots_new
+            rows += [_measure(run, int(shots), method, notes) for shots in grid.axes["shots"]]
+            advance(1)
+
+    shape = [len(values) for values in grid.axes.values()]
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: np.reshape([row.get(name, np.nan) for row in rows], shape) for name in names}
+    table = xr.Dataset({name: (list(grid.axes), a) for name, a in columns.items()}, grid.axes)
+    table.attrs = {"method": method, "folder": str(folder), "shots_new": shots_new}
+    table.attrs["notes"] = "\n".join(notes.values())
+    flat = table.to_dataframe().reset_index()
+    write_csv(folder / TABLE, list(flat.columns), flat.itertuples(index=False))
+    save_sweep_plot(table, folder / PLOT)
+    return table
+
+
+def _measure(run: Run, shots: int, method: str, notes: dict[str, str]) -> dict[str, float]:
+    def scores() -> dict[str, Any]:
+        result = train(run, shots=shots, method=method, baselines=False)
+        names = [name for name in ("r2", "nmse", "accuracy") if name in result]
+        return {f"{s}_{n}": result[n].sel(split=s) for s in ("test", "train") for n in names}
+
+    def memory() -> dict[str, Any]:
+        result = memory_capacity(run, shots=shots // 2)
+        if result["lower_bound"]:
+            notes["bound"] = "Some memory capacities are lower bounds: the inputs ran out."
+        return {"memory_bits": result["bits"], "bound_bits": result["bound_bits"]}
+
+    def resolvable() -> dict[str, Any]:
+        return {"resolvable_capacity": resolvable_capacity(run, shots=shots)["capacity"]}
+
+    measures: dict[str, Callable[[], dict[str, Any]]] = {
+        "scores": scores,
+        "memory capacity": memory,
+        "resolvable capacity": resolvable,
+    }
+    row = {}
+    for what, measure in measures.items():
+        try:
+            row |= {name: float(value) for name, value in measure().items()}
+        except InputError as refusal:
+            notes.setdefault(what, f"Some points have no {what}. {refusal}")
+    return row

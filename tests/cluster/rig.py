@@ -1,0 +1,38 @@
+"""A real `dask scheduler` and worker processes on 127.0.0.1."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+
+from distributed import Client
+
+
+@contextmanager
+def cluster(folder, workers):
+    """Yield a client and the worker processes, which run in a folder of their own."""
+    folder.mkdir()
+    file = folder / "scheduler.json"
+    with ExitStack() as stack:
+
+        def launch(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1"]
+            command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            return process
+
+        launch("scheduler", "--port", "0", "--scheduler-file", file)
+        deadline = time.monotonic() + 120
+        while not (file.exists() and file.read_text().rstrip().endswith("}")):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        address = json.loads(file.read_text())["address"]
+        processes = [
+            launch("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(workers)
+        ]
+        client = stack.enter_context(Client(address, set_as_default=False))
+        client.wait_for_workers(workers, timeout=120)
+        yield client, processes
