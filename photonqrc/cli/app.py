@@ -17,6 +17,7 @@ from photonqrc.cli import (
     report,
     run,
     serve,
+    sweep,
     train,
 )
 from photonqrc.cli.common import tell
@@ -42,14 +43,12 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "cancel": run.cancel,
     "import": import_shots.import_shots,
     "features": features.features,
-    "features": features.features,
     "train": train.train,
     "predict": predict.predict,
     "capacity": capacity.capacity,
     "plan": plan.plan,
     "report": report.report,
     "sweep": sweep.sweep,
-    "import": import_shots.import_shots,
     "serve": serve.serve,
     "devices": devices.devices,
 }

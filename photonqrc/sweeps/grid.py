@@ -85,9 +85,7 @@ def _dimmed(profile: DeviceProfile, factor: float | None, source: str) -> Device
     if factor is None:
         return profile
     if profile.driver != "simulator":
-        raise InputError(
-            f'{source}: transmission is set on simulators, and "{profile.name}" is none.'
-        )
+        raise InputError(f'{source}: transmission is set on simulators only, not "{profile.name}".')
     if not 0 < factor <= 1:
         raise InputError(f"{source}: transmission = {factor} should be above 0 and at most 1.")
     loss = profile.transmission

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 
 import numpy as np
@@ -12,7 +13,7 @@ from photonqrc.errors import StoreError
 from photonqrc.report.drawing import shots_label
 from tests.acquisition.runs import SMALL
 
-HOSTILE = ["<script>console.error(1)</script>", r"$\frac{$", "<img src=http://page.invalid/x>"]
+HOSTILE = ["<script>console.error(1)</script>", r"$\frac{$", "<img src=missing.png>"]
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +51,10 @@ def test_in_a_browser_text_stays_text_and_nothing_is_fetched(labelled_report, tm
     assert not re.search("<(script|b|i)>", document)
 
     control = tmp_path / "control.html"
-    control.write_text("".join(HOSTILE))
-    _, console, requests = visit(control)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        control.write_text(f"{HOSTILE[0]}<img src=http://127.0.0.1:{silent.getsockname()[1]}>")
+        _, console, requests = visit(control)
     assert console
     assert requests
 
