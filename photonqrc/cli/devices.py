@@ -1,19 +1,25 @@
 """`photonqrc devices`."""
 
-from typing import Any
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from photonqrc.cli.common import Json, show
 
+if TYPE_CHECKING:
+    from photonqrc.spec.profile import DeviceProfile
+
+UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
 
 def devices(as_json: Json = False) -> None:
-    """List the device profiles at hand."""
+    """List the device profiles at hand, and the age of their calibration."""
     from photonqrc.errors import InputError
     from photonqrc.spec.lookup import named_files
     from photonqrc.spec.profile import load_profile
 
     columns = ("name", "driver", "modes", "sources", "detectors", "file")
     listed: list[dict[str, Any]] = []
-    rows: list[Any] = [columns]
+    rows: list[Any] = [(*columns, "calibration")]
     for name, path in sorted(named_files("devices").items()):
         try:
             chip = load_profile(path)
@@ -22,6 +28,44 @@ def devices(as_json: Json = False) -> None:
             rows.append((name, str(error)))
             continue
         file = "built in" if path.is_absolute() else str(path)
-        rows.append((name, chip.driver, chip.modes, chip.sources.kind, chip.detectors.kind, file))
-        listed.append(dict(zip(columns, rows[-1], strict=True)))
+        row = (name, chip.driver, chip.modes, chip.sources.kind, chip.detectors.kind, file)
+        facts, words = _calibration(chip)
+        rows.append((*row, words))
+        listed.append(dict(zip(columns, row, strict=True)) | {"calibration": facts})
     show({"devices": listed}, rows, as_json)
+
+
+def _calibration(chip: "DeviceProfile") -> tuple[dict[str, Any] | None, str]:
+    """The latest good record, as JSON and in words."""
+    from photonqrc.errors import StoreError
+    from photonqrc.store.calibrations import latest_good, record_files, record_path, records_of
+
+    try:
+        records = records_of(chip)
+    except StoreError as error:
+        return {"error": str(error)}, str(error)
+    record = latest_good(records)
+    if record is None:
+        reason = "every fit failed" if records else "its records are of another chip"
+        return None, f"none: {reason}" if record_files(chip) else "none"
+    seconds = max((datetime.now(UTC) - record.measured).total_seconds(), 0)
+    facts = {
+        "record": str(record_path(record)),
+        "measured": record.measured.isoformat(timespec="seconds"),
+        "age_seconds": round(seconds),
+        "simulated": record.simulated,
+        "in_force": chip.driver != "simulator",
+        "later_fit_failed": not records[-1].good,
+    }
+    remarks = {
+        "not used: the profile is the truth": not facts["in_force"],
+        "from simulated shots": facts["in_force"] and record.simulated,
+        "a later fit failed": facts["later_fit_failed"],
+    }
+    return facts, ", ".join([_age(seconds), *(words for words, holds in remarks.items() if holds)])
+
+
+def _age(seconds: float) -> str:
+    unit, length = next((each for each in UNITS if seconds >= 2 * each[1]), UNITS[-1])
+    count = int(seconds // length)
+    return f"{count} {unit}{'s' * (count != 1)} old"

@@ -85,6 +85,10 @@ class Parameters:
         after *= best
         return moved
 
+    def physical(self, vector: Floats) -> Floats:
+        """Clipped to what a chip can be. An input above 1 passes its excess to the outputs."""
+        return np.minimum(self.loss_after_mesh(np.maximum(vector, self.low)), self.high)
+
 
 class FitQuality(Frozen):
     #: Pearson's statistic over the count tables of every pair of detectors, and its expectation.
@@ -149,8 +153,7 @@ class CalibrationRecord(Frozen):
         profile = profile or self.profile
         detectors = profile.detectors.model_copy(update={"saturation": self.saturation})
         parameters = Parameters(profile.model_copy(update={"detectors": detectors}))
-        moved = parameters.loss_after_mesh(np.maximum(vector, parameters.low))
-        return parameters.profile_at(np.minimum(moved, parameters.high))
+        return parameters.profile_at(parameters.physical(vector))
 
     def overall_transmission(self) -> tuple[Floats, Floats]:
         """(mode,): input times output transmission, and its standard error."""
@@ -162,8 +165,7 @@ class CalibrationRecord(Frozen):
         return vector[before] * vector[after], np.sqrt(variance.clip(0))
 
     def describes(self, profile: DeviceProfile) -> bool:
-        """Whether `profile` is the chip that was probed, whatever it says of its imperfections."""
-        return _build(self.profile) == _build(profile)
+        return same_chip(self.profile, profile)
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
@@ -175,6 +177,11 @@ class CalibrationRecord(Frozen):
         if [len(row) for row in self.covariance] != [size] * size:
             raise ValueError(f"covariance must have {size} rows of {size} entries")
         return self
+
+
+def same_chip(first: DeviceProfile, second: DeviceProfile) -> bool:
+    """Whether two profiles of one name are one chip, whatever they say of its imperfections."""
+    return _build(first) == _build(second)
 
 
 def _build(profile: DeviceProfile) -> tuple[Any, ...]:

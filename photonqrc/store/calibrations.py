@@ -68,23 +68,26 @@ def read_record(path: str | Path) -> CalibrationRecord:
         raise _damaged(path, str(error)) from None
 
 
+def record_files(profile: DeviceProfile) -> list[Path]:
+    return sorted(device_folder(profile).glob("[!.]*.json"))
+
+
 def records_of(profile: DeviceProfile) -> list[CalibrationRecord]:
     """Every record of this chip, failed ones too, by the time of their probes: oldest first."""
-    files = sorted(device_folder(profile).glob("[!.]*.json"))
-    records = [record for record in map(read_record, files) if record.describes(profile)]
+    records = [each for each in map(read_record, record_files(profile)) if each.describes(profile)]
     return sorted(records, key=lambda record: (record.measured, record.fitted))
 
 
-def record_in_force(profile: DeviceProfile) -> CalibrationRecord | None:
-    """The latest good record. One from simulated shots counts only where none is measured.
-
-    A simulator has none: its profile is the truth.
-    """
-    if profile.driver == "simulator":
-        return None
-    good = [record for record in records_of(profile) if record.good]
+def latest_good(records: list[CalibrationRecord]) -> CalibrationRecord | None:
+    """A record from simulated shots counts only where none is from measured ones."""
+    good = [record for record in records if record.good]
     preferred = [record for record in good if not record.simulated] or good
     return preferred[-1] if preferred else None
+
+
+def record_in_force(profile: DeviceProfile) -> CalibrationRecord | None:
+    """The record that makes the device's twin. A simulator has none: its profile is the truth."""
+    return None if profile.driver == "simulator" else latest_good(records_of(profile))
 
 
 def _checksum(content: dict[str, Any]) -> str:

@@ -1,0 +1,185 @@
+"""Calibrating a device: probes go through the ordinary loop into a run, and are then fitted."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from photonqrc.acquisition.filling import Choices, fill_run, holds_something
+from photonqrc.calibration.fitting import fit_twin
+from photonqrc.calibration.probes import design_probes
+from photonqrc.counts.table import shots_by_circuit
+from photonqrc.devices.contract import open_device
+from photonqrc.devices.simulator import Simulator
+from photonqrc.errors import InputError, LimitError, PhotonQRCError
+from photonqrc.model.sampling import sample_counts
+from photonqrc.run import RunLike, open_run
+from photonqrc.seeds import new_seed
+from photonqrc.spec.calibration import CalibrationRecord, same_chip
+from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.spec.data import Examples
+from photonqrc.spec.experiment import MAX_SHOTS
+from photonqrc.spec.profile import DeviceLike, DeviceProfile, load_profile
+from photonqrc.spec.setup import RunRecord, Setup
+from photonqrc.store.calibrations import device_folder, record_in_force, records_of, write_record
+from photonqrc.store.files import is_url
+from photonqrc.store.reader import StoredRun
+
+DEFAULT_SHOTS = 10_000_000
+FEWEST_SHOTS_A_PROBE = 100
+RUNS = Path("runs", "calibration")
+
+
+class CalibrationFailed(PhotonQRCError):
+    """The fit is not good enough to be a twin. `record` shows what it came to."""
+
+    def __init__(self, record: CalibrationRecord) -> None:
+        super().__init__(
+            f'The calibration of "{record.profile.name}" failed, and no run will use it. '
+            + " ".join(record.quality.problems)
+        )
+        self.record = record
+
+    def __reduce__(self) -> tuple[type, tuple[CalibrationRecord]]:
+        return type(self), (self.record,)
+
+
+def calibrate(
+    device: DeviceLike,
+    shots: int | None = None,
+    out: str | Path | None = None,
+    *,
+    max_r: float | None = None,
+    dry_run: bool = False,
+    yes: bool = False,
+    resubmit_unknown: bool = False,
+    found: Mapping[str, str] | None = None,
+    progress: bool = True,
+) -> CalibrationRecord:
+    """Probe `device` with `shots` in all, fit its twin, and store the record in `calibration/`.
+
+    The probes go to the run `out`, by default a new one in `runs/calibration/`; an interrupted
+    calibration is continued. No source is asked for more than `max_r`: by default the chip's
+    highest level, or 0.5 where squeezing is continuous. A `dry_run` probes the present twin in
+    memory and stores nothing, to show what `shots` would give. The other options are `acquire`'s.
+
+    Raises `CalibrationFailed` where the fit is not good enough to be a twin.
+    """
+    profile = load_profile(device)
+    probes = design_probes(profile, max_r)
+    if dry_run:
+        return _good(_rehearse(profile, probes, _shots_each(shots, len(probes))))
+    if out is not None and is_url(str(out)):
+        raise InputError(f"Runs are written to local folders, and {out} is a URL.")
+    # A damaged record is reported before anything is spent.
+    records = records_of(profile)
+    path = _next_run(profile, records) if out is None else Path(out).expanduser()
+    earlier = StoredRun(path).setup.record if holds_something(path) else None
+    continued = earlier.shots_asked[-1:] if earlier is not None and shots is None else ()
+    record = RunRecord(
+        profile=profile,
+        seed=new_seed() if earlier is None else earlier.seed,
+        shots_asked=continued or (_shots_each(shots, len(probes)),),
+        simulated=profile.driver == "simulator",
+    )
+    none = Examples(np.zeros((0, 0)), (), np.zeros(0, bool))
+    setup = Setup(record, none, np.full(len(probes), "probe"), np.ones(len(probes)), probes)
+    choices = Choices(yes, False, resubmit_unknown, found or {}, progress)
+    fill_run(path, setup, open_device(profile), choices)
+    return _fit_run(StoredRun(path), profile)
+
+
+def refit(run: RunLike) -> CalibrationRecord:
+    """Fit the probes that `run` holds, offline, and store the record as `calibrate` does.
+
+    The record is dated by the probes, so it does not displace one from later probes.
+    """
+    stored = open_run(run).stored
+    return _fit_run(stored, stored.setup.record.profile)
+
+
+def _fit_run(stored: StoredRun, profile: DeviceProfile) -> CalibrationRecord:
+    setup = stored.setup
+    probes = np.flatnonzero(setup.circuit_role == "probe")
+    if setup.circuits is None or not len(probes):
+        raise InputError(
+            f"{stored.path} holds no probes. Give a run that `photonqrc calibrate DEVICE` made, or "
+            "fit the sources of this one with `photonqrc characterize`."
+        )
+    counts = stored.select(probes)
+    if not counts.block_shots.any():
+        raise InputError(f"{stored.path} has no shots yet. Run `photonqrc calibrate` again.")
+    record = fit_twin(
+        profile,
+        counts,
+        setup.circuits[probes],
+        simulated=setup.record.simulated,
+        measured=_first_collected(stored),
+        run=_public_name(stored.path),
+    )
+    write_record(record)
+    return _good(record)
+
+
+def _rehearse(profile: DeviceProfile, probes: Circuits, each: int) -> CalibrationRecord:
+    present = record_in_force(profile)
+    twin = profile if present is None else present.twin_at(present.vector, profile)
+    probes, index = open_device(profile).rehearse(probes), np.arange(len(probes))
+    Simulator(twin).size_up(probes, each)
+    counts = sample_counts(twin, Batch(probes, np.full(len(index), each), index, 0 * index, 0))
+    return fit_twin(profile, counts, probes, simulated=True, measured=datetime.now(UTC), run="")
+
+
+def _good(record: CalibrationRecord) -> CalibrationRecord:
+    if not record.good:
+        raise CalibrationFailed(record)
+    return record
+
+
+def _shots_each(shots: int | None, probes: int) -> int:
+    shots = DEFAULT_SHOTS if shots is None else shots
+    if shots > MAX_SHOTS:
+        raise LimitError(f"shots = {shots:,} is past the limit of {MAX_SHOTS:,}.")
+    if not shots >= FEWEST_SHOTS_A_PROBE * probes:
+        raise InputError(
+            f"shots = {shots:,} is too few to share among {probes} probes. Give at least "
+            f"{FEWEST_SHOTS_A_PROBE * probes:,}; the default is {DEFAULT_SHOTS:,}."
+        )
+    return int(shots // probes)
+
+
+def _next_run(profile: DeviceProfile, records: list[CalibrationRecord]) -> Path:
+    """The device's last run of probes if it is unfinished or was never fitted, else a new one."""
+    folder = RUNS / device_folder(profile).name
+    names = [path.name for path in folder.glob("*.zarr")]
+    # A run that was deleted keeps its number, for its record still names it.
+    names += [Path(r.run).name for r in records if Path(r.run).parent == folder]
+    numbers = [int(match[1]) for name in names if (match := re.fullmatch(r"(\d+)\.zarr", name))]
+    last, following = (folder / f"{max(numbers, default=0) + k:03}.zarr" for k in (0, 1))
+    return last if holds_something(last) and _unfinished(last, profile, records) else following
+
+
+def _unfinished(path: Path, profile: DeviceProfile, records: list[CalibrationRecord]) -> bool:
+    stored = StoredRun(path)
+    begun, held = stored.setup.record, shots_by_circuit(stored.select(None))
+    is_other_model = profile.driver == "simulator" and begun.profile != profile
+    if is_other_model or not same_chip(begun.profile, profile) or not begun.shots_asked:
+        return False
+    if (held < stored.setup.shots_due(begun.shots_asked[-1])).any():
+        return True
+    return (_first_collected(stored), held.sum()) not in [(r.measured, r.shots) for r in records]
+
+
+def _first_collected(stored: StoredRun) -> datetime:
+    first: datetime = stored.blocks.collected.min().item()
+    return first.replace(tzinfo=UTC)
+
+
+def _public_name(path: Path | str) -> str:
+    """A path from the working directory where it can be; a URL without what may be a secret."""
+    if is_url(path):
+        return re.sub(r"(?<=://)[^/]*@|\?.*", "", str(path))
+    whole = Path(path).absolute()
+    return (whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole).as_posix()

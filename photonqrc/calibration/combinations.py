@@ -1,0 +1,75 @@
+"""What counting cannot tell apart, and the combinations that it fixes instead."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from photonqrc.arrays import Floats
+from photonqrc.calibration.likelihood import Likelihood
+from photonqrc.optics.mesh import gate_modes, wrap
+from photonqrc.spec.calibration import OFFSETS, Parameters
+
+#: A value whose error is this share of its prior's width is held by the prior, not by shots.
+LOOSE = 0.2
+#: A combination whose error is below this share is worth stating.
+TIGHT = 0.05
+NAMES_LISTED = 8
+
+
+def smallest_offsets(offsets: Floats, size: int) -> Floats:
+    """The offsets nearest to zero among those that give the same counts for every circuit.
+
+    Counting cannot see the sign of a source's light. A gate passes a sign that both its inputs
+    share on to its outputs, and takes a difference of signs for π more on its outer phase.
+    """
+    flipped = np.array(list(product((False, True), repeat=size)))
+    alike = np.tile(offsets, (len(flipped), 1))
+    for gate, top in enumerate(gate_modes(size)):
+        alike[:, 2 * gate + 1] += np.pi * (flipped[:, top] != flipped[:, top + 1])
+        flipped[:, top] = flipped[:, top + 1]
+    alike = wrap(alike + np.pi) - np.pi
+    return np.asarray(alike[(alike**2).sum(axis=1).argmin()])
+
+
+def combinations(likelihood: Likelihood, vector: Floats, covariance: Floats) -> Iterator[str]:
+    parameters = likelihood.parameters
+    where = " of each half" if parameters.profile.paired else ""
+    yield (
+        "Loss that all inputs share looks the same before and after the interferometer, so the "
+        f"probes fix only the products of input and output transmission. The best input{where} is "
+        "set to 1, and the outputs carry the rest."
+    )
+    yield (
+        "Noise that comes with the pump is not separated from a second Schmidt mode. The Schmidt "
+        "number stands for both, and dark counts are the noise that is there without the pump."
+    )
+    if OFFSETS in parameters.parts:
+        yield (
+            "Counting cannot see the sign of a source's light, so some outer phases are fixed only "
+            "up to π added to them together. The smallest offsets are given; all make one twin."
+        )
+    yield from _loose_values(parameters, vector, covariance, likelihood.width)
+
+
+def _loose_values(
+    parameters: Parameters, vector: Floats, covariance: Floats, width: Floats
+) -> Iterator[str]:
+    loose = np.flatnonzero(covariance.diagonal() > (LOOSE * width) ** 2)
+    if not len(loose):
+        return
+    names = [parameters.names[k] for k in loose]
+    more = f" and {len(loose) - NAMES_LISTED} more" if len(loose) > NAMES_LISTED else ""
+    yield (
+        f"These probes do not fix {', '.join(names[:NAMES_LISTED])}{more}. Values near the nominal "
+        "ones are given, with wide errors."
+    )
+    if more:
+        return
+    among = covariance[np.ix_(loose, loose)]
+    variances, directions = np.linalg.eigh(among / np.outer(width[loose], width[loose]))
+    for direction in directions.T[variances < TIGHT**2] / width[loose]:
+        factors = (direction / direction[abs(direction).argmax()]).round(3)
+        terms = " ".join(f"{f:+g} {name}" for f, name in zip(factors, names, strict=True) if f)
+        error = np.sqrt(max(factors @ among @ factors, 0))
+        yield f"Near those values they fix {terms} = {factors @ vector[loose]:.4g} ± {error:.2g}."

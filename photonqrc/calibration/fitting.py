@@ -1,0 +1,72 @@
+"""From the shots of probes to a calibration record."""
+
+import time
+from datetime import UTC, datetime
+
+import numpy as np
+
+from photonqrc.calibration.combinations import combinations, smallest_offsets
+from photonqrc.calibration.evidence import gather
+from photonqrc.calibration.likelihood import Likelihood
+from photonqrc.calibration.probes import check_size
+from photonqrc.calibration.quality import misfit, precision, problems
+from photonqrc.calibration.saturation import find_saturation
+from photonqrc.calibration.search import search
+from photonqrc.counts.table import BlockSource
+from photonqrc.spec.calibration import OFFSETS, CalibrationRecord, FitQuality
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.profile import DeviceProfile, Remote
+
+
+def fit_twin(
+    profile: DeviceProfile,
+    counts: BlockSource,
+    circuits: Circuits,
+    *,
+    simulated: bool,
+    measured: datetime,
+    run: str,
+) -> CalibrationRecord:
+    """Fit the imperfections of `profile` to the `counts` of `circuits`, from the nominal chip."""
+    check_size(profile)
+    started = time.perf_counter()
+    evidence = gather(counts, circuits)
+    likelihood = Likelihood(profile, evidence)
+    parameters = likelihood.parameters
+    vector, settled = search(likelihood)
+    if offsets := parameters.parts.get(OFFSETS):
+        vector[offsets] = smallest_offsets(vector[offsets], profile.n_sources)
+
+    found, covariance = misfit(likelihood, vector), likelihood.covariance(vector)
+    if found.significant:
+        # What the model misses is taken for more noise.
+        covariance *= found.chi_square / max(found.expected, 1)
+    error = precision(likelihood, vector, covariance)
+    return CalibrationRecord(
+        profile=_without_address(profile),
+        simulated=simulated,
+        measured=measured,
+        fitted=datetime.now(UTC),
+        run=run,
+        probes=len(evidence.shots),
+        shots=sum(counts.block_shots.tolist()),
+        values=parameters.split(vector),
+        stderr=parameters.split(np.sqrt(covariance.diagonal().clip(0))),
+        saturation=find_saturation(parameters.profile_at(vector), evidence),
+        combinations=tuple(combinations(likelihood, vector, covariance)),
+        covariance=tuple(map(tuple, covariance.tolist())),
+        quality=FitQuality(
+            chi_square=found.chi_square,
+            expected=found.expected,
+            mismatch=found.mismatch if found.significant else 0.0,
+            precision=error,
+            problems=tuple(problems(likelihood, vector, settled, error)),
+            seconds=time.perf_counter() - started,
+        ),
+    )
+
+
+def _without_address(profile: DeviceProfile) -> DeviceProfile:
+    """Records are shared, and a plug-in's options may hold anything."""
+    remote = profile.remote and Remote.model_validate({"target": profile.remote.target})
+    return profile.changed(remote=remote, options={})

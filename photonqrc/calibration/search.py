@@ -1,0 +1,73 @@
+"""Finding the likelihood's highest peak, starting from the nominal chip.
+
+The profile's own imperfections play no part. Only the mesh phases make other peaks.
+"""
+
+import numpy as np
+
+from photonqrc.arrays import Floats
+from photonqrc.calibration.likelihood import Likelihood
+from photonqrc.calibration.quality import misfit
+from photonqrc.optics.mesh import TURN
+from photonqrc.seeds import stream
+from photonqrc.spec.calibration import DARK, OFFSETS, OUTPUT, SCHMIDT
+
+ANGLES = 6
+SWEEPS = 6
+RESTARTS = 12
+
+
+def search(likelihood: Likelihood) -> tuple[Floats, bool]:
+    """The best parameter vector, and whether the climb to it settled."""
+    start = _first_guess(likelihood)
+    best, settled = likelihood.maximize(start)
+    if OFFSETS not in likelihood.parameters.parts:
+        return best, settled
+    offsets, rng = likelihood.parameters.parts[OFFSETS], stream(0, "restarts")
+    for restart in range(RESTARTS):
+        if not misfit(likelihood, best).significant:
+            break
+        trial = best.copy()
+        if restart:
+            trial = start.copy()
+            trial[offsets] = rng.uniform(-np.pi, np.pi, len(trial[offsets]))
+        trial, trial_settled = likelihood.maximize(_scan_offsets(likelihood, trial))
+        if likelihood.cost(trial) < likelihood.cost(best):
+            best, settled = trial, trial_settled
+    return best, settled
+
+
+def _first_guess(likelihood: Likelihood) -> Floats:
+    """The nominal chip, with dark counts and one transmission that match how often it is dark."""
+    parts, evidence = likelihood.parameters.parts, likelihood.evidence
+    vector = likelihood.center.copy()
+    vector[parts[SCHMIDT]] = 1.1
+    dimmest = evidence.circuits.squeezing.sum(axis=1).argmin()
+    if not evidence.circuits.squeezing[dimmest].any():
+        quiet = (evidence.tables[dimmest, :, 0, 0].mean() + 1) / (evidence.shots[dimmest] + 1)
+        vector[parts[DARK]] = -np.log(quiet) / 2
+    trials = np.tile(vector, (14, 1))
+    trials[:, parts[OUTPUT]] = 0.9 * 0.6 ** np.arange(14)[:, None]
+    seen = evidence.tables[..., 0, 0].sum()
+
+    def gap(trial: Floats) -> float:
+        expected = likelihood.expected(trial).reshape(evidence.tables.shape)
+        return float(abs(expected[..., 0, 0].sum() - seen))
+
+    return np.asarray(min(trials, key=gap))
+
+
+def _scan_offsets(likelihood: Likelihood, vector: Floats) -> Floats:
+    """Turn one phase after another to the best of a few angles, until none moves."""
+    cost = likelihood.cost(vector)
+    for _ in range(SWEEPS):
+        before = cost
+        for phase in range(len(vector))[likelihood.parameters.parts[OFFSETS]]:
+            for angle in vector[phase] + TURN * np.arange(1, ANGLES) / ANGLES:
+                trial = vector.copy()
+                trial[phase] = (angle + np.pi) % TURN - np.pi
+                if (trial_cost := likelihood.cost(trial)) < cost:
+                    vector, cost = trial, trial_cost
+        if cost == before:
+            break
+    return vector

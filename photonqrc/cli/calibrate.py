@@ -1,0 +1,161 @@
+"""`photonqrc calibrate`."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from photonqrc.cli.common import Json, Yes, count_option, print_json, print_table, show, tell
+
+if TYPE_CHECKING:
+    from photonqrc.spec.calibration import CalibrationRecord
+
+
+def calibrate(
+    device: Annotated[
+        str | None, typer.Argument(metavar="DEVICE", help="A .toml file, or a name such as x8.")
+    ] = None,
+    shots: Annotated[int | None, count_option("--shots", "Shots in all. Default: 1e7.")] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="Where the probes go. Default: in runs/calibration/."),
+    ] = None,
+    max_r: Annotated[
+        float | None, typer.Option(metavar="R", help="The most squeezing to ask for.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Probe the present twin; spend and store nothing.")
+    ] = False,
+    yes: Yes = False,
+    resubmit_unknown: Annotated[
+        bool, typer.Option("--resubmit-unknown", help="Send again a job whose fate is unknown.")
+    ] = False,
+    found: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=ID", help="Give the id of a job whose fate is unknown."),
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option("--from", metavar="RUN", help="Fit stored probes, offline.")
+    ] = None,
+    history: Annotated[
+        str | None,
+        typer.Option(metavar="F.png", help="Plot the device's records, and probe nothing."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Probe a device, fit its twin, and store the record in calibration/."""
+    if (device is None) == (run is None) or (history is not None and device is None):
+        raise typer.BadParameter("give DEVICE, DEVICE --history F.png, or --from RUN.")
+    probing = (shots, out, max_r, found, dry_run or None, resubmit_unknown or None)
+    if (run is not None or history is not None) and any(x is not None for x in probing):
+        raise typer.BadParameter("--from and --history send no probes, and take no other option.")
+    if device is not None and history is not None:
+        _show_history(device, history, as_json)
+        return
+
+    from photonqrc.calibration import calibrating
+
+    ids = dict(pair.partition("=")[::2] for pair in found or ())
+    if not all(ids.values()):
+        raise typer.BadParameter("give it as NAME=ID.", param_hint="--found")
+    started = datetime.now(UTC)
+    try:
+        if device is None:
+            record = calibrating.refit(str(run))
+        else:
+            options: dict[str, Any] = {"resubmit_unknown": resubmit_unknown, "found": ids}
+            record = calibrating.calibrate(
+                device, shots, out, max_r=max_r, dry_run=dry_run, yes=yes, **options
+            )
+    except calibrating.CalibrationFailed as failure:
+        _show_record(failure.record, as_json)
+        raise
+    _show_record(record, as_json)
+    if device is not None and record.measured < started:
+        tell(f"This continued {record.run}. To probe afresh, calibrate again without --out.")
+
+
+def _show_record(record: "CalibrationRecord", as_json: bool) -> None:
+    from photonqrc.store.calibrations import record_path
+
+    overall, error = record.overall_transmission()
+    facts = record.model_dump(mode="json", exclude={"profile", "covariance"}) | {
+        "device": record.profile.name,
+        "good": record.good,
+        "record": str(record_path(record)) if record.run else None,
+        "transmission": overall,
+        "transmission_stderr": error,
+        "chip_seconds": record.shots / record.profile.shot_rate,
+    }
+    if as_json:
+        print_json(facts)
+        return
+    print_table(_summary(record, facts))
+    for table in _value_tables(record):
+        typer.echo()
+        print_table(table)
+    typer.echo()
+    print_table([sentence] for sentence in record.combinations)
+
+
+def _summary(record: "CalibrationRecord", facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    quality = record.quality
+    origin = "simulated" if record.simulated else "measured"
+    yield "device", record.profile.name
+    yield "probes", f"{record.probes}, with {record.shots:,} {origin} shots"
+    yield "taken", f"{record.measured:%Y-%m-%d %H:%M %Z}"
+    yield "run", record.run or "none: a dry run"
+    yield "record", facts["record"] or "none"
+    yield "fit", "good" if record.good else "FAILED"
+    beyond = f"{quality.mismatch:.1%}" if quality.mismatch else "none"
+    statistic = f"χ² = {quality.chi_square:,.0f}, {quality.expected:,.0f} expected"
+    yield "mismatch", f"{beyond} beyond shot noise ({statistic})"
+    yield "precision", f"{quality.precision:.2%} on features of other circuits"
+    yield "time", f"{quality.seconds:.1f} s to fit, {facts['chip_seconds']:,.1f} s on the chip"
+    if record.profile.driver == "simulator":
+        yield "note", "A simulator's profile is its truth, so no run uses this record."
+    elif record.simulated and record.run:
+        yield "note", "The shots were simulated, so no run on a real chip uses this record."
+
+
+def _value_tables(record: "CalibrationRecord") -> Iterator[list[tuple[Any, ...]]]:
+    from photonqrc.counts.table import MAX_COUNT
+    from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT
+
+    def table(titles: list[str], *columns: list[Any]) -> list[tuple[Any, ...]]:
+        return [tuple(titles), *((k, *row) for k, row in enumerate(zip(*columns, strict=True)))]
+
+    cells = {key: list(map(_with_error, v, record.stderr[key])) for key, v in record.values.items()}
+    yield table(["source", "true r / nominal r", "Schmidt number"], cells[SCALE], cells[SCHMIDT])
+    titles = ["mode", "transmission", "= input", "× output", "dark counts"]
+    overall = list(map(_with_error, *record.overall_transmission()))
+    columns: list[list[Any]] = [overall, cells[INPUT], cells[OUTPUT], cells[DARK]]
+    if record.saturation is not None:
+        titles.append("saturation")
+        columns.append([count if count < MAX_COUNT else "none seen" for count in record.saturation])
+    yield table(titles, *columns)
+    if offsets := cells.get(OFFSETS):
+        yield table(["gate", "inner offset (rad)", "outer offset"], offsets[::2], offsets[1::2])
+
+
+def _with_error(value: float, error: float) -> str:
+    """To the second digit of the error."""
+    if not error:
+        return f"{value:g}"
+    decimals = min(max(1 - int(f"{error:.1e}".split("e")[1]), 0), 10)
+    return f"{value:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def _show_history(device: str, image: str, as_json: bool) -> None:
+    from photonqrc.calibration.history import calibration_history
+    from photonqrc.report.history import plot_history
+
+    history = calibration_history(device)
+    plot_history(history, image)
+    columns = ("good", "simulated", "shots", "mismatch", "precision", "file")
+    times = history["time"].dt.strftime("%Y-%m-%dT%H:%M:%SZ").values.tolist()
+    rows = list(zip(times, *(history[name].values.tolist() for name in columns), strict=True))
+    titles = ("time", *columns)
+    records = [dict(zip(titles, row, strict=True)) for row in rows]
+    show({"plot": image, "records": records}, [titles, *rows, ("plot", image)], as_json)

@@ -1,0 +1,67 @@
+"""A plot of a device's calibrations against time."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from photonqrc.errors import InputError
+from photonqrc.report.drawing import GREY, literal, styled
+
+PANELS = {
+    "squeezing_scale": "true r / nominal r",
+    "schmidt_number": "Schmidt number",
+    "transmission": "overall transmission",
+    "dark_counts": "dark counts a shot",
+    "phase_offsets": "phase offset (rad)",
+}
+LINES_NAMED = 12
+MARKERS = "os^Dv<"
+COLOURS = 6
+
+
+def plot_history(history: xr.Dataset, path: str | Path) -> None:
+    """Draw `calibration_history` to an image file, with bars of one standard error.
+
+    A failed fit is a dotted line at its time. Simulated and measured shots never share a plot:
+    where there are both, the measured ones are drawn.
+    """
+    path = Path(path).expanduser()
+    if path.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"{path} names no kind of image. End it in .png, .svg or .pdf.")
+    simulated = bool(history["simulated"].all())
+    history = history.isel(record=history["simulated"].values == simulated)
+    panels = {name: label for name, label in PANELS.items() if name in history}
+    with styled():
+        figure = Figure(figsize=(7.5, 1.9 * len(panels)))
+        column = figure.subplots(len(panels), sharex=True)
+        for axes, (name, label) in zip(column, panels.items(), strict=True):
+            _draw(axes, history, name)
+            axes.set_ylabel(label)
+        times = history["time"].values
+        margin = max(np.ptp(times) / 20, np.timedelta64(1, "m"))
+        axes.set(xlim=(times.min() - margin, times.max() + margin), xlabel="time (UTC)")
+        axes.xaxis.set_major_locator(locator := AutoDateLocator())
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        title = f"Calibrations of {literal(history.attrs['device'])}"
+        title += ", from simulated shots" * simulated
+        figure.suptitle(title + ("" if history["good"].all() else " (dotted: a failed fit)"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path)
+
+
+def _draw(axes: Axes, history: xr.Dataset, name: str) -> None:
+    good = history.isel(record=history["good"].values)
+    values, errors = good[name].values.T, good[f"{name}_stderr"].values.T
+    for line, (value, error) in enumerate(zip(values, errors, strict=True)):
+        marker = MARKERS[line // COLOURS % len(MARKERS)]
+        axes.errorbar(good["time"].values, value, error, marker=marker, label=str(line))
+    for time in history["time"].values[~history["good"].values]:
+        axes.axvline(time, color=GREY, linestyle=":")
+    if len(values) <= LINES_NAMED:
+        title = str(good[name].dims[1])
+        axes.legend(title=title, ncols=2, loc="center left", bbox_to_anchor=(1, 0.5))
