@@ -1,0 +1,136 @@
+"""Planned shots, against closed forms and against runs that are really made."""
+
+import numpy as np
+import pytest
+
+from photonqrc.acquisition.acquiring import acquire
+from photonqrc.acquisition.planning import plan
+from photonqrc.acquisition.preparing import prepare
+from photonqrc.analysis import rehearsal
+from photonqrc.analysis.memory import memory_capacity
+from photonqrc.analysis.planning import Scale, ShotSearch
+from photonqrc.analysis.resolvable import resolvable_capacity
+from photonqrc.analysis.training import train
+from photonqrc.errors import InputError
+from tests.analysis.readout_runs import SMALL
+
+EXPERIMENT = {"device": "sim5", "shots": 10, "seed": 1, "data": SMALL}
+WINE = EXPERIMENT | {"data": {"task": "wine"}}
+
+
+@pytest.fixture(autouse=True)
+def small_pilots(monkeypatch):
+    """Quicker, and it leaves more to the scaled noise, which is what could go wrong."""
+    monkeypatch.setattr(rehearsal, "SECONDS_A_DRAW", 0.01)
+
+
+def measured(run, measure, options):
+    if measure == "bits":
+        return memory_capacity(run, **options).bits
+    if measure == "resolvable":
+        return resolvable_capacity(run, **options).capacity
+    return train(run, baselines=False, **options)[measure].sel(split="test")
+
+
+@pytest.mark.parametrize(
+    ("experiment", "measure", "target", "options"),
+    [
+        (EXPERIMENT | {"data": {"task": "polynomial"}}, "r2", 0.975, {}),
+        (EXPERIMENT, "nmse", 0.1, {"method": "relative"}),
+        (EXPERIMENT, "r2", 0.85, {"method": "eigentask", "n_features": 15}),
+        (WINE, "accuracy", 0.8, {}),
+        (EXPERIMENT, "bits", 15, {"n_features": 5}),
+        (EXPERIMENT, "resolvable", 24, {}),
+        (EXPERIMENT | {"device": "x8-sim"}, "resolvable", 11, {}),
+    ],
+)
+def test_the_planned_shots_give_the_target(tmp_path, experiment, measure, target, options):
+    result = plan(experiment, **{measure: target}, **options)
+    assert result.shots_low < result.shots < result.shots_high
+    assert result.low < target < result.high
+    # One run in twenty falls outside, so take the middle of three. Each size has its own shots.
+    sizes = [int(result.shots) + extra for extra in range(3)]
+    runs = [acquire(experiment, tmp_path / f"{s}.zarr", shots=s, progress=False) for s in sizes]
+    values = [float(measured(run, measure, options)) for run in runs]
+    assert result.low <= np.median(values) <= result.high
+    run = runs[0]
+    assert result.shots_total == run.shots_stored.sum()
+    assert result.chip_seconds == result.shots_total / run.profile.shot_rate
+
+
+def test_the_interval_holds_95_percent_of_runs_and_no_more_than_it_must():
+    def search(seed):
+        rng = np.random.default_rng(seed)
+        found = ShotSearch(lambda s, _: np.log10(s) + rng.normal(0, 0.1), Scale("bits"), 6)
+        found.curve()
+        answer = found.solve(4.5)
+        runs = np.log10(answer["shots"]) + rng.normal(0, 0.1, 200)
+        covered = np.mean((answer["low"] < runs) & (runs < answer["high"]))
+        return covered, *np.log10([answer[name] for name in ("shots_low", "shots", "shots_high")])
+
+    covered, *powers = np.mean([search(seed) for seed in range(60)], axis=0)
+    assert 0.93 < covered < 0.98
+    assert powers == pytest.approx([4.5 - 0.22, 4.5, 4.5 + 0.22], abs=0.03)
+
+
+@pytest.mark.parametrize(("target", "shots"), [(0.1, 2), (11.5, 3.17e11), (13.5, np.nan)])
+def test_targets_beyond_either_end_of_the_curve(target, shots):
+    search = ShotSearch(lambda s, _: np.log10(s), Scale("bits"), 2)
+    search.curve()
+    assert search.solve(target)["shots"] == pytest.approx(shots, nan_ok=True)
+
+
+def test_scaled_pilots_have_the_noise_of_real_shots():
+    setup = prepare(EXPERIMENT)
+    draws = rehearsal.Rehearsal(setup.record.twin, setup.circuits, 5, 31, 6, 0)
+    shots = 100 * draws.pilot_shots
+
+    def noise():
+        errors = [draws.draw(shots, repeat).means - draws.exact for repeat in range(5)]
+        return np.sqrt(np.mean(np.square(errors), axis=(0, 1)))
+
+    scaled = noise()
+    draws.pilot_shots = shots
+    ratio = scaled / noise()
+    assert ratio[:15] == pytest.approx(1, abs=0.15)
+    assert (ratio > 0.3).all()
+
+
+def test_a_target_beyond_exact_features_is_not_reached():
+    result = plan(EXPERIMENT, resolvable=7, n_features=5)
+    assert not result.reachable
+    assert result.shots.isnull() and result.chip_seconds.isnull()
+    assert result.limit == 6
+    assert result.curve[-1] == pytest.approx(6, abs=1e-3)
+
+
+def test_without_a_seed_the_interval_covers_other_unitaries_and_data():
+    seeded, open_ended = (plan(EXPERIMENT | {"seed": s}, n_features=5) for s in (1, None))
+    widths = [(p.curve_high - p.curve_low)[-1] for p in (seeded, open_ended)]
+    assert widths[1] > 20 * widths[0]
+    assert open_ended.identical(plan(EXPERIMENT | {"seed": None}, n_features=5))
+
+
+def test_hardware_is_planned_for_offline_with_its_reference_shots():
+    result = plan(EXPERIMENT | {"reference_share": 0.1}, device="x8", resolvable=3, n_features=8)
+    assert result.shots_total == pytest.approx(float(result.shots) * 180 / 0.9, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "options", "message"),
+    [
+        (EXPERIMENT, {"r2": 95}, "at most 1"),
+        (EXPERIMENT, {"nmse": 0}, "above 0"),
+        (EXPERIMENT, {"bits": np.nan}, "finite"),
+        (EXPERIMENT, {"r2": 0.9, "bits": 5}, "r2 and bits"),
+        (EXPERIMENT, {"r2": 0.9, "measure": "nmse"}, "r2 and nmse"),
+        (EXPERIMENT, {"measure": "ipc"}, 'no measure "ipc"'),
+        (EXPERIMENT, {"accuracy": 0.9}, "Use r2 or nmse"),
+        (WINE, {"r2": 0.9}, "Use accuracy"),
+        (EXPERIMENT, {"bits": 5, "method": "pinv"}, "no meaning"),
+        (EXPERIMENT | {"data": SMALL | {"test": 0}}, {"r2": 0.9}, "held out"),
+    ],
+)
+def test_a_target_that_makes_no_sense_is_refused(experiment, options, message):
+    with pytest.raises(InputError, match=message):
+        plan(experiment, **options)
