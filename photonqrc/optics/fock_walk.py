@@ -12,7 +12,6 @@ import numpy as np
 from photonqrc.arrays import Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
 from photonqrc.optics.dealing import Dealer, Weighted, deal
-from photonqrc.optics.draws import Stream
 from photonqrc.optics.fock_route import Route, squares
 
 ROWS_BETWEEN_MERGES = 2**16
@@ -40,7 +39,7 @@ def walk(
         space = Weighted.empty(kept + spare, detectors)
         space.pattern[:kept], space.weight[:kept] = held
         done, rows = _walk_sectors(
-            *sectors, waiting, room, amplitudes, labels, states, *route, *dealer, *space, kept
+            *sectors, waiting, room, amplitudes, labels, states, route, dealer, space, kept
         )
         held = space.first(rows).merged()
         if done < len(waiting) and totals[waiting[done]] > totals[waiting[0]]:
@@ -60,24 +59,17 @@ def _walk_sectors(
     amplitudes: Floats,
     labels: Ints,
     states: Complexes,
-    rotations: Complexes,
-    taking: Floats,
-    places: Ints,
-    stream: Stream,
-    floor: float,
-    pattern: Patterns,
-    found: Floats,
+    route: Route,
+    dealer: Dealer,
+    found: Weighted,
     rows: int,
 ) -> tuple[int, int]:
     """Walk sectors while their rows are sure to fit. Returns how many, and the rows now held."""
     for done, s in enumerate(waiting):
-        if rows + room[s] > len(found):
+        if rows + room[s] > len(found.weight):
             return done, rows
-        _prepare(states[0], sector[s], amplitudes, labels, places)
-        total = sector[s, -1]
-        rows = _walk(
-            states, total, weight[s], rotations, taking, places, stream, floor, pattern, found, rows
-        )
+        _prepare(states[0], sector[s], amplitudes, labels, route.places)
+        rows = _walk(states, sector[s, -1], weight[s], route, dealer, found, rows)
     return len(waiting), rows
 
 
@@ -159,16 +151,14 @@ def _walk(
     states: Complexes,
     total: int,
     weight: float,
-    rotations: Complexes,
-    taking: Floats,
-    places: Ints,
-    stream: Stream,
-    floor: float,
-    pattern: Patterns,
-    found: Floats,
+    route: Route,
+    dealer: Dealer,
+    found: Weighted,
     rows: int,
 ) -> int:
-    """Depth first, from `states[0]`. Appends to `pattern` and `found`, and returns their length."""
+    """Depth first, from `states[0]`. Appends to the `rows` of `found`, and returns how many."""
+    rotations, taking, places = route
+    stream, floor = dealer
     last, sources = len(taking), len(places)
     dealt, chances = np.empty((last + 1, total + 1)), np.empty(total + 1)
     counts, ends = np.zeros(last + 1, np.int64), np.zeros(last + 1, np.int64)
@@ -177,8 +167,8 @@ def _walk(
     while True:
         if detector == last or photons == 0:
             for j in range(last + 1):
-                pattern[rows, j] = counts[j] if j < detector else photons
-            found[rows] = weight
+                found.pattern[rows, j] = counts[j] if j < detector else photons
+            found.weight[rows] = weight
             rows += 1
             detector -= 1
         else:
