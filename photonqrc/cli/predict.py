@@ -21,12 +21,16 @@ def predict(
 ) -> None:
     """Apply a saved readout to a run from the same reservoir."""
     from photonqrc.analysis import prediction
-    from photonqrc.data.export import write_csv
+    from photonqrc.data.export import check_output, write_csv
     from photonqrc.errors import InputError
+    from photonqrc.run import open_run
 
-    if out is not None and out.resolve() == model.resolve():
-        raise InputError(f"--out {out} would replace the readout itself. Choose another name.")
-    result = prediction.predict(model, run, exact=exact)
+    opened = open_run(run)
+    if out is not None:
+        check_output(out, opened.setup.record)
+        if out.resolve() == model.resolve():
+            raise InputError(f"--out {out} would replace the readout itself. Choose another name.")
+    result = prediction.predict(model, opened, exact=exact)
     table = result if "target" in result.dims else result.expand_dims("target", axis=1)
     inputs, missing = table["input"].values.tolist(), result.attrs["inputs_missing"]
     header = ["input", *table["target"].values.tolist()]

@@ -11,19 +11,38 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from photonqrc.errors import InputError
+from photonqrc.spec.setup import RunRecord
 
 # What spreadsheets take for the start of a formula.
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
+def check_output(path: Path, record: RunRecord | None = None) -> None:
+    """Refuse a folder, a place inside a stored run, and a file that a run was made from."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file's name.")
+    if inside := next((p for p in path.resolve().parents if (p / "zarr.json").is_file()), None):
+        raise InputError(f"{path} lies inside the stored run {inside}. Write it somewhere else.")
+    if record is None or not path.exists():
+        return
+    imported: Any = record.provenance.get("files", [])
+    sources = [Path(file["name"]) for file in imported if Path(file["name"]).name == path.name]
+    if record.experiment is not None and record.experiment.data.file is not None:
+        sources.append(record.experiment.data.file)
+    if any(source.resolve() == path.resolve() for source in sources):
+        raise InputError(f"{path} is a file that the run was made from. Choose another name.")
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[TextIO]:
     """A UTF-8 text file that takes the place of `path` only if the block ends well."""
     target = Path(path)
+    check_output(target)
     aside = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with aside.open("x", encoding="utf-8", newline="") as file:
                 yield file

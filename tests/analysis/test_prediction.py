@@ -72,6 +72,10 @@ def test_new_inputs_go_through_the_same_reservoir(run, tmp_path):
     assert np.corrcoef(prediction[:, 0], x.sum(axis=1) ** 4)[0, 1] > 0.93
     assert np.flatnonzero(prediction["clipped"]).tolist() == [7]
 
+    train(run, out=tmp_path / "model.json")
+    for out, cause in [(data["file"], "was made from"), (new.path / "p.csv", "inside the stored")]:
+        assert cause in invoke("predict", tmp_path / "model.json", new.path, "--out", out).stderr
+
 
 @pytest.mark.parametrize(
     ("settings", "difference"),
