@@ -102,10 +102,11 @@ def _draw_count(
     pairs: Complexes, gamma: Complexes, counts: Ints, stream: Stream, laws: Floats
 ) -> int:
     """The count of the mode after `counts`, or −1 past the limits."""
-    size = 1
+    size, photons = 1, 0
     for count in counts:
         size *= count + 1
-        if size > MAX_BOX:
+        photons += count
+        if size > MAX_BOX or photons > MAX_PHOTONS:
             return -1
     box, law, turned = np.empty(size, np.complex128), laws[0], laws[1]
     length = quick_law(pairs[0], gamma[0], counts, box, law)

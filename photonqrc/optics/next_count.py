@@ -71,6 +71,8 @@ def stable_law(pairs: Complexes, gamma: Complexes, counts: Ints, size: int, law:
                     break
         if _record(law, n, layers[-1], degree):
             return n + 1
+        if not law[n] < math.inf:
+            break
         for place in range(2 * size):
             layers[place] = layers[place + size]
     return 0

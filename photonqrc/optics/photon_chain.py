@@ -62,7 +62,7 @@ def add_photon_by_photon(
         np.empty(len(table.first_term), bool),
     )
     state = (light.tanh, light.pairs, singles, stream)
-    shot, count = _add_shots(0, *state, pattern, rows, table, scratch)
+    shot, count = _add_shots(0, MAX_EXPANDED, *state, pattern, rows, table, scratch)
     while shot < len(rows):
         if count > MAX_PHOTONS:
             raise LimitError(
@@ -77,12 +77,13 @@ def add_photon_by_photon(
                 light.pairs, own, scratch.photons, count, moved, minors, scratch.by_mode, stream
             )
             pattern[rows[shot], mode] += 1
-        shot, count = _add_shots(shot + 1, *state, pattern, rows, table, scratch)
+        shot, count = _add_shots(shot + 1, MAX_EXPANDED, *state, pattern, rows, table, scratch)
 
 
 @kernel
 def _add_shots(
     start: int,
+    most_rows: int,
     tanh: Floats,
     pairs: Floats,
     singles: Floats,
@@ -92,7 +93,7 @@ def _add_shots(
     table: Expansion,
     scratch: _Scratch,
 ) -> tuple[int, int]:
-    """Go on from shot `start`, up to one too large for the table. Returns it and its photons."""
+    """Go on from shot `start`, up to one with too many photons. Returns it and its photons."""
     photons, matrix, minors, by_mode, work, wanted = scratch
     hazard = np.empty(len(tanh))
     of_squeezing = np.empty(len(tanh))
@@ -104,7 +105,7 @@ def _add_shots(
         if shot == start or len(singles) > 1:
             total = _hazards(tanh, of_squeezing, own, hazard)
         count = _draw_at_sources(tanh, own, hazard, total, stream, photons)
-        if count > MAX_EXPANDED + 1:
+        if count - 1 > most_rows:
             return shot, count
         for moved in range(count):
             _fill_matrix(pairs, own, photons, count, moved, matrix)
