@@ -15,6 +15,9 @@ from .analysis.prediction import predict as predict
 from .analysis.resolvable import resolvable_capacity as resolvable_capacity
 from .analysis.saved import save_readout as save_readout
 from .analysis.training import train as train
+from .calibration.calibrating import calibrate as calibrate
+from .calibration.calibrating import refit as refit
+from .calibration.history import calibration_history as calibration_history
 from .counts.estimate import estimate as estimate
 from .counts.table import Counts as Counts
 from .devices.contract import Device as Device

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import typer
 
 from photonqrc.cli import (
+    calibrate,
     capacity,
     demo,
     devices,
@@ -36,24 +37,25 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "run": run.run,
-    "info": info.info,
-    "cancel": run.cancel,
-    "import": import_shots.import_shots,
-    "features": features.features,
-    "train": train.train,
-    "predict": predict.predict,
-    "capacity": capacity.capacity,
-    "plan": plan.plan,
-    "report": report.report,
-    "sweep": sweep.sweep,
-    "serve": serve.serve,
-    "devices": devices.devices,
+COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
+    "demo": (demo.demo, "Run the paper's experiment, from shots to report."),
+    "run": (run.run, "Acquire an experiment's shots, or those it still lacks."),
+    "import": (import_shots.import_shots, "Make a run of shots recorded elsewhere."),
+    "info": (info.info, "Show what a run holds, and check its integrity."),
+    "cancel": (run.cancel, "Cancel a run's pending jobs."),
+    "features": (features.features, "Write a run's features as CSV."),
+    "train": (train.train, "Fit and score a readout."),
+    "predict": (predict.predict, "Apply a saved readout to another run."),
+    "capacity": (capacity.capacity, "Measure a run's capacity."),
+    "report": (report.report, "Write one HTML page about a run."),
+    "plan": (plan.plan, "Find the shots that a target needs."),
+    "sweep": (sweep.sweep, "Run and score each combination of an experiment's lists."),
+    "calibrate": (calibrate.calibrate, "Probe a device and fit its twin."),
+    "serve": (serve.serve, "Serve a device to Strawberry Fields."),
+    "devices": (devices.devices, "List the device profiles at hand."),
 }
-for name, command in COMMANDS.items():
-    app.command(name)(command)
+for name, (command, summary) in COMMANDS.items():
+    app.command(name, short_help=summary)(command)
 
 
 def main() -> None:

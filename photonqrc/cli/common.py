@@ -47,12 +47,26 @@ SchedulerAddress = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster."),
 ]
+ResubmitUnknown = Annotated[
+    bool, typer.Option("--resubmit-unknown", help="Send again a job whose fate is unknown.")
+]
+Found = Annotated[
+    list[str] | None,
+    typer.Option("--found", metavar="NAME=ID", help="Give the id of a job whose fate is unknown."),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Spend chip time without asking.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Shots = Annotated[int | None, count_option("--shots", "Use a seeded subset of N shots an input.")]
 Exact = Annotated[bool, typer.Option("--exact", help="Use the model's features, not shots.")]
 MaxOrder = Annotated[int | None, count_option("--max-order", "Join at most N modes in a feature.")]
 NFeatures = Annotated[int | None, count_option("--n-features", "Use the first N features (N_w).")]
+
+
+def job_ids(found: list[str] | None) -> dict[str, str]:
+    ids = dict(pair.partition("=")[::2] for pair in found or ())
+    if not all(ids.values()):
+        raise typer.BadParameter("give it as NAME=ID.", param_hint="--found")
+    return ids
 
 
 def print_json(result: Mapping[str, Any]) -> None:

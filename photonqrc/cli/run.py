@@ -7,11 +7,14 @@ import typer
 from photonqrc.cli.common import (
     DeviceChoice,
     ExperimentName,
+    Found,
     Json,
+    ResubmitUnknown,
     RunPath,
     SchedulerAddress,
     Yes,
     count_option,
+    job_ids,
     show,
 )
 
@@ -31,13 +34,8 @@ def run(
     detach: Annotated[
         bool, typer.Option("--detach", help="Send the jobs and exit. A later run collects them.")
     ] = False,
-    resubmit_unknown: Annotated[
-        bool, typer.Option("--resubmit-unknown", help="Send again a job whose fate is unknown.")
-    ] = False,
-    found: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=ID", help="Give the id of a job whose fate is unknown."),
-    ] = None,
+    resubmit_unknown: ResubmitUnknown = False,
+    found: Found = None,
     scheduler: SchedulerAddress = None,
     as_json: Json = False,
 ) -> None:
@@ -45,9 +43,6 @@ def run(
     from photonqrc.acquisition.acquiring import acquire
     from photonqrc.acquisition.status import run_info, summary_rows
 
-    ids = dict(pair.partition("=")[::2] for pair in found or ())
-    if not all(ids.values()):
-        raise typer.BadParameter("give it as NAME=ID.", param_hint="--found")
     acquired = acquire(
         experiment,
         out,
@@ -57,7 +52,7 @@ def run(
         yes=yes,
         detach=detach,
         resubmit_unknown=resubmit_unknown,
-        found=ids,
+        found=job_ids(found),
         scheduler=scheduler,
     )
     facts = run_info(acquired, verify=False) | {"shots_new": acquired.shots_new}
