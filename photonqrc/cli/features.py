@@ -60,8 +60,10 @@ def features(
 def _check_destination(path: Path, run: "Run") -> None:
     from photonqrc.store.layout import ROOT
 
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a file's name, such as features.csv.")
+    if path.exists() and not path.is_file():
+        raise InputError(
+            f"{path} is a folder or a device. Give a file's name, such as features.csv."
+        )
     if inside := next((p for p in path.resolve().parents if (p / ROOT).is_file()), None):
         raise InputError(f"{path} lies inside the stored run {inside}. Write it somewhere else.")
     record = run.setup.record

@@ -11,6 +11,8 @@ from photonqrc.errors import InputError
 
 DIMS = ("input", "shot", "mode")
 SHAPES = "shaped (shot, mode) or (input, shot, mode)"
+#: This many inputs of one shot each are more likely the shots of one input.
+LIKELY_SHOTS = 32
 
 
 def stacked_shots(shots: Any) -> tuple[Patterns, Ints]:
@@ -20,7 +22,8 @@ def stacked_shots(shots: Any) -> tuple[Patterns, Ints]:
     array = _numbers(shots)
     if array.ndim not in (2, 3) or array.shape[-1] == 0:
         raise InputError(f"Shots must be {SHAPES}, not {array.shape}.")
-    if array.ndim == 3 and array.shape[1] == 1 and len(array) > 1 and not hasattr(shots, "dims"):
+    one_each = array.ndim == 3 and array.shape[1] == 1
+    if one_each and len(array) >= LIKELY_SHOTS and "input" not in getattr(shots, "dims", ()):
         raise InputError(
             f"The shape {array.shape} could be Borealis's (shot, 1, mode), or inputs of one shot "
             "each. Pass shots[:, 0] for the first, or list(shots) for the second."

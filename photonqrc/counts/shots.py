@@ -16,7 +16,10 @@ MAX_LISTED_COUNTS = 1_000_000_000
 
 def _blocks(source: BlockSource, circuit: int) -> Iterator[tuple[Patterns, Ints, bool]]:
     """The patterns, multiplicities and orderedness of each block of a circuit."""
-    due = np.count_nonzero(source.block_circuit == circuit)
+    own = source.block_circuit == circuit
+    due = np.count_nonzero(own)
+    # A stored run can pick its blocks, so that only those are read.
+    source = source[own] if hasattr(source, "__getitem__") else source
     for batch in source.batches() if due else ():
         for block in np.flatnonzero(batch.block_circuit == circuit):
             rows = slice(*batch.block_edges[block : block + 2])

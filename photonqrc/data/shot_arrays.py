@@ -21,6 +21,7 @@ from photonqrc.data.shot_source import (
     Piece,
     ShotFile,
     ShotOptions,
+    damaged,
     natural_key,
 )
 from photonqrc.errors import InputError
@@ -52,7 +53,7 @@ def open_npz(path: Path) -> Iterator[Arrays]:
                 if member.filename.endswith(".npy")
             }
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise InputError(f"{path} is damaged ({error}). Copy it again.") from None
+        raise damaged(path, error) from None
 
 
 @contextmanager
@@ -60,9 +61,11 @@ def open_hdf5(path: Path) -> Iterator[Arrays]:
     import h5py
 
     with h5py.File(path, "r", locking="best-effort") as file:
-        names: list[str] = []
-        file.visit(names.append)
-        items = ((name, file[name]) for name in names)
+        items: list[tuple[str, Sliceable]] = []
+        try:
+            file.visititems(lambda name, item: items.append((name, item)))
+        except (RuntimeError, KeyError) as error:
+            raise damaged(path, error) from None
         yield {name: item for name, item in items if isinstance(item, h5py.Dataset) and item.shape}
 
 
@@ -76,7 +79,8 @@ def read_arrays(path: Path, opener: Opener, options: ShotOptions) -> ShotFile:
             source = f"{path}, {name}" if name else str(path)
             own = options.changed(count=None) if times[name] else options
             layouts[name] = ArrayLayout.of(arrays[name], source, own)
-            _check_written(arrays[name], source)
+            for part in filter(None, (name, times[name])):
+                _check_written(arrays[part], f"{path}, {part}")
         unread = sorted(arrays.keys() - layouts.keys() - set(times.values()), key=natural_key)
     first, *others = layouts.values()
     if other := next((layout for layout in others if layout.modes != first.modes), None):
@@ -130,15 +134,14 @@ def _times_of(
     path: Path, name: str, arrays: Arrays, count_arrays: Mapping[str, str], options: ShotOptions
 ) -> str | None:
     """The array beside `name` that says how many shots gave each of its rows, if there is one."""
-    rows = tuple(arrays[name].shape[:1])
     group = name[: name.rfind("/") + 1]
     if options.count is not None:
         count = next((n for n in (group + options.count, options.count) if n in arrays), None)
-        if count is not None and (arrays[count].shape != rows or len(arrays[name].shape) != 2):
+        if count is not None and not _has_a_number_a_row(arrays[count], arrays[name]):
             raise InputError(f"{path}: {count} must hold one number for each row of {name}.")
         return count
     count = count_arrays.get(_unnamed(name))
-    if count is None or arrays[count].shape != rows or len(arrays[name].shape) != 2:
+    if count is None or not _has_a_number_a_row(arrays[count], arrays[name]):
         return None
     if PATTERN_NAMES.fullmatch(_last_key(name)):
         return count
@@ -148,6 +151,10 @@ def _times_of(
             f"--count {count}; if each row is one shot, say --dataset {name}."
         )
     return None
+
+
+def _has_a_number_a_row(times: Sliceable, table: Sliceable) -> bool:
+    return len(table.shape) == 2 and times.shape == table.shape[:1] and times.dtype.kind in "iuf"
 
 
 def _check_written(array: Sliceable, source: str) -> None:

@@ -134,6 +134,8 @@ class Cells:
             raise InputError(f"{self._place(line, value)}: {problem}. Correct or delete the row.")
         in_doubt = len(set(readings.values())) > 1 and written and written not in texts[0]
         if value >= self.modes and in_doubt:
+            if written == self.separator:
+                return float(readings["."] or 0)
             raise InputError(
                 f'{self._place(line, value)}: the "{written}" in {cell} could mark thousands or '
                 "decimals. Write whole numbers with digits alone."

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from tokenize import TokenError
 from typing import IO, Any, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ class NpyArray:
             first_version = npy.read_magic(file) == (1, 0)
             header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
             array = cls(file, *header(file), file.tell())
-        except ValueError as error:
+        except (ValueError, SyntaxError, TokenError) as error:
             raise InputError(f"{source} is not a readable NumPy array: {error}") from None
         expected = array.start + math.prod(array.shape) * array.dtype.itemsize
         if size != expected and not array.dtype.hasobject:

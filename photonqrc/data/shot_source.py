@@ -88,6 +88,10 @@ def as_whole_numbers(values: NDArray[Any], place: Place, what: str = "number of 
     return values.astype(np.int64)
 
 
+def damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is damaged ({error}). Copy it again.")
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts 2 before 10, whatever the letter case."""
     parts = re.split(r"([0-9]+)", name.casefold())

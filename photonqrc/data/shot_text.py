@@ -25,6 +25,7 @@ from photonqrc.data.shot_source import (
     ShotFile,
     ShotOptions,
     as_whole_numbers,
+    damaged,
     refuse_disguised_column,
 )
 from photonqrc.errors import InputError, LimitError
@@ -190,7 +191,7 @@ def _opened(path: Path, encoding: str | None) -> Iterator[IO[str]]:
     except UnicodeError:
         raise _not_text(path, encoding) from None
     except (EOFError, zlib.error) as error:
-        raise InputError(f"{path} is damaged ({error}). Copy it again.") from None
+        raise damaged(path, error) from None
 
 
 def _not_text(path: Path, encoding: str | None) -> InputError:

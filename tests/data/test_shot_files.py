@@ -136,6 +136,7 @@ def histogram_text(header, separator, row):
     ("text", "options"),
     [
         (histogram_text("n0,n1,n2,count\n", ",", "{},{}\n"), {}),
+        (histogram_text("n0,n1,n2,count\n", ",", '{},"{:,}"\n'), {}),
         (histogram_text("Shots;a;b;c\n", ";", "{1};{0}\n"), {}),
         (histogram_text("pattern,count\n", " ", "{},{}\n"), {}),
         (histogram_text("Pattern,Counts\n", ", ", '"({})",{}\n'), {}),
@@ -228,7 +229,7 @@ def test_a_bad_array_value_is_refused_with_its_place(tmp_path, value):
         ("n0,n1,n2,counts\n" + lines(np.c_[SHOTS, SHOTS.sum(1)]), "sum of photons"),
         ("n0,n1,n1\n" + lines(SHOTS), "same name"),
         (pd.DataFrame(SHOTS).to_csv(index=False), "numbers of the columns"),
-        ("nan,nan,nan\n" + lines(SHOTS), "row 1, column 1.*missing"),
+        ("nan,nan,nan\n" + lines(SHOTS), "row 1.*missing"),
         ("O,1,1\n" + lines(SHOTS), 'bad value "O"'),
         (lines(np.tile(SHOTS, (4, 1))) + "1,0", "row 241.*has 2 cells"),
         (lines(np.tile(SHOTS, (4, 1))) + "1,0,0,1\n", "row 241.*has 4 cells"),
