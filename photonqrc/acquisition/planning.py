@@ -95,6 +95,7 @@ def plan(
         {"method": question.method} if measure in SCORES else {},
         measure=measure,
         device=profile.name,
+        twin=setup.record.twin_origin,
     )
 
 

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from photonqrc.analysis.recall import MAX_LABELS, RecallTrials, bits_of
+from photonqrc.analysis.usable import check_count
 from photonqrc.arrays import Floats
 from photonqrc.errors import InputError
 from photonqrc.seeds import stream
@@ -68,6 +69,7 @@ def memory_of_features(
         _scan(trials, n_features)
     else:
         for size in n_labels:
+            check_count("n_labels", size)
             trials.error(size)
 
     result = _summary(trials, n_features, float(relative.min(initial=1)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations_with_replacement, count
-from math import comb, sqrt
+from math import comb
 
 import numpy as np
 import pandas as pd
@@ -60,4 +60,4 @@ def _legendre_products(centred: Floats, degree: int) -> Floats:
     for factors in combinations_with_replacement(range(centred.shape[1]), degree):
         columns, powers = np.unique(factors, return_counts=True)
         products.append(legendre[:, columns, powers].prod(axis=1))
-    return np.stack(products, axis=1) / sqrt(len(centred))
+    return np.asarray(np.stack(products, axis=1) / np.sqrt(len(centred)))

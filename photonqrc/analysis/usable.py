@@ -36,6 +36,8 @@ def usable_inputs(run: Run, shots: int | None, exact: bool = False, parts: int =
     By default that is as many shots as all inputs can give, but for stragglers with under half of
     the median, which would drag the rest down with them.
     """
+    if isinstance(shots, float) and shots.is_integer():
+        shots = int(shots)  # People write 1e5.
     check_count("shots", shots)
     if exact:
         if shots is not None:

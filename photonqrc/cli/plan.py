@@ -13,6 +13,7 @@ from photonqrc.cli.common import (
     Json,
     MaxOrder,
     NFeatures,
+    print_table,
     show,
 )
 from photonqrc.wording import printable
@@ -76,9 +77,9 @@ def plan(
     counts = (name for name in ("shots", "shots_low", "shots_high", "shots_total") if name in facts)
     facts |= {name: int(result[name]) for name in counts if math.isfinite(result[name])}
     show(facts, _curve_rows(result), as_json)
-    if "target" in result and not as_json:
+    if not as_json:
         typer.echo()
-        show(facts, _answer_rows(result), as_json)
+        print_table(_answer_rows(result))
 
 
 def _curve_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
@@ -93,6 +94,9 @@ def _curve_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
 def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     from photonqrc.spec.experiment import MAX_SHOTS
 
+    yield "simulated from", result.attrs["twin"]
+    if "target" not in result:
+        return
     yield "target", f"{TITLES[result.attrs['measure']]} {float(result['target']):.12g}"
     if not result["reachable"]:
         exact = f"exact features give {printable(result['limit'])}"

@@ -40,7 +40,7 @@ def test_exact_features_memorize_as_many_labels_as_there_are_weights(ten_unitari
     assert 38 < result.bits / n_features < result.precision_bits <= 53
 
 
-@pytest.mark.parametrize(("shots", "low", "high"), [(10**5, 5, 20), (None, 25, 50)])
+@pytest.mark.parametrize(("shots", "low", "high"), [(1e5, 5, 20), (None, 25, 50)])
 def test_capacity_on_fresh_shots(ten_unitaries, shots, low, high):
     result = over_unitaries(ten_unitaries, shots=shots)
     assert result.shots == (shots or 10**7)
@@ -169,6 +169,7 @@ def test_repeated_inputs_count_once(tmp_path):
         ({"shots": 0}, "shots = 0"),
         ({"shots": 10, "exact": True}, "take no shots"),
         ({"n_labels": [181]}, "181 labels"),
+        ({"n_labels": [2.5]}, "n_labels = 2.5"),
         ({"n_labels": []}, "empty"),
         ({"sets": 0}, "sets = 0"),
     ],

@@ -113,6 +113,7 @@ def test_without_a_seed_the_interval_covers_other_unitaries_and_data():
 
 def test_hardware_is_planned_for_offline_with_its_reference_shots():
     result = plan(EXPERIMENT | {"reference_share": 0.1}, device="x8", resolvable=3, n_features=8)
+    assert "no calibration" in result.attrs["twin"]
     assert result.shots_total == pytest.approx(float(result.shots) * 180 / 0.9, abs=1)
 
 
