@@ -47,3 +47,7 @@ def write_toml(path: Path, settings: dict[str, Any]) -> None:
         ]
 
     path.write_text("\n".join(lines("", settings)))
+
+
+def printed(*command: Any, **environment: str) -> str:
+    return subprocess.check_output(command, env=os.environ | environment, text=True)

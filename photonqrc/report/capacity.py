@@ -66,7 +66,12 @@ def _add_resolvable(section: Section, result: xr.Dataset) -> list[object]:
         "The single-shot noise of each eigentask. Those under the line are more signal than noise.",
     )
     bound = f"{int(result['n_features']) + 1:,} functions"
-    return ["resolvable", f"{capacity:.1f} functions", bound, shots]
+    section.paragraphs.append(
+        "Resolvable capacity is given as a range, because its published formula, the upper end, "
+        "reads high with finitely many inputs."
+    )
+    low = result["capacity_low"].item()
+    return ["resolvable", f"{low:.1f} to {capacity:.1f} functions", bound, shots]
 
 
 def _eigentask_plot(noise: np.ndarray, shots: int) -> Figure:
