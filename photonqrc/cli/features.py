@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photonqrc.cli.common import Exact, Json, MaxOrder, RunPath, Shots, show
+from photonqrc.cli.common import Exact, Json, MaxOrder, RunPath, SchedulerAddress, Shots, show
 from photonqrc.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from photonqrc.run import Run
 
 VALUES_A_WRITE = 100_000
 ITEMS_LISTED = 8
@@ -29,25 +27,27 @@ def features(
         typer.Option("--errors", metavar="E.csv", help="Write the standard errors here."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Picks the subset of --shots.")] = 0,
+    scheduler: SchedulerAddress = None,
     as_json: Json = False,
 ) -> None:
     """Write a run's features as CSV: a row an input, a column a feature."""
-    if exact and (shots is not None or errors is not None):
-        option = "--shots" if shots is not None else "--errors"
+    for_shots = {"--shots": shots, "--errors": errors, "--scheduler": scheduler}
+    if exact and (option := next((name for name, value in for_shots.items() if value), None)):
         raise InputError(f"--exact uses the model and no shots, so {option} cannot go with it.")
     if errors is not None and errors.resolve() == out.resolve():
         raise InputError(f"--out and --errors are both {out}. Give each a file of its own.")
+    from photonqrc.data.export import check_output
     from photonqrc.run import open_run
 
     opened = open_run(run)
     for path in filter(None, (out, errors)):
-        _check_destination(path, opened)
+        check_output(path, opened.setup.record)
     if exact:
         means, quality = opened.exact(max_order), {}
     else:
         if not opened.shots_stored.any():
             raise InputError(f"{run} has no shots yet. Collect some, or use --exact.")
-        estimates = opened.features(shots, max_order, seed=seed)
+        estimates = opened.features(shots, max_order, seed=seed, scheduler=scheduler)
         means, quality = estimates["mean"], _quality(estimates)
         if errors is not None:
             _write(errors, estimates["stderr"])
@@ -55,24 +55,6 @@ def features(
     facts = {"out": out, "errors": errors, "inputs": len(means), "features": means.shape[1]}
     facts |= {"max_order": int(means["order"][-1]), "exact": exact, **quality}
     show(facts, _rows(facts), as_json)
-
-
-def _check_destination(path: Path, run: "Run") -> None:
-    from photonqrc.store.layout import ROOT
-
-    if path.exists() and not path.is_file():
-        raise InputError(
-            f"{path} is a folder or a device. Give a file's name, such as features.csv."
-        )
-    if inside := next((p for p in path.resolve().parents if (p / ROOT).is_file()), None):
-        raise InputError(f"{path} lies inside the stored run {inside}. Write it somewhere else.")
-    record = run.setup.record
-    imported: Any = record.provenance.get("files", [])
-    sources = [Path(file["name"]) for file in imported if Path(file["name"]).name == path.name]
-    if record.experiment is not None and record.experiment.data.file is not None:
-        sources.append(record.experiment.data.file)
-    if path.exists() and any(source.resolve() == path.resolve() for source in sources):
-        raise InputError(f"{path} is a file that the run was made from. Choose another name.")
 
 
 def _write(path: Path, table: "xr.DataArray") -> None:

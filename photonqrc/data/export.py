@@ -39,6 +39,8 @@ def replacing(path: str | Path) -> Iterator[TextIO]:
     """A UTF-8 text file that takes the place of `path` only if the block ends well."""
     target = Path(path)
     check_output(target)
+    if target.exists() and not target.is_file():
+        raise InputError(f"{target} is a device or a pipe. Give a file's name.")
     aside = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
         if not target.parent.exists():

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,7 @@ def test_exact_features():
     [
         ("--out f.csv --exact --shots 10", "--shots cannot"),
         ("--out f.csv --exact --errors e.csv", "--errors cannot"),
+        ("--out f.csv --exact --scheduler unused", "--scheduler cannot"),
         ("--out f.csv --exact", "no circuits"),
         ("--out f.csv --errors ./f.csv", "a file of its own"),
         ("--out f.csv --shots 998", "only 997"),
@@ -69,3 +71,10 @@ def test_mistakes_are_refused_and_write_nothing(tmp_path, options, cause):
     assert result.code == 1
     assert cause in result.stderr
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_replaced_by_a_file():
+    os.mkfifo("pipe")
+    assert "a device or a pipe" in invoke("features", "run.zarr", "--out", "pipe").stderr
+    assert Path("pipe").is_fifo()
