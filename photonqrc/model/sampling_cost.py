@@ -47,7 +47,7 @@ def sampling_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> Cos
 
 
 def largest_block(profile: DeviceProfile, circuits: Circuits) -> int:
-    """The most shots, a power of ten, for a block of about 2e6 rows, 100 MB and a minute at most."""
+    """The most shots, a power of ten, that keep a block within 2e6 rows, 100 MB and a minute."""
     if circuits.state_kind is not None:
         return MAX_SHOTS
     light, _ = _judged(profile, circuits)
@@ -123,7 +123,7 @@ def _refuse_plan(request: str, plan: Forecast, repeats: Floats) -> None:
             "would take days or exhaust the memory. Lower the squeezing or the transmission, use "
             "fewer modes or shots, or take exact features."
         )
-    _refuse_slow(request, repeats @ plan.seconds)
+    _refuse_slow(request, float(repeats @ plan.seconds))
 
 
 def _refuse_slow(request: str, seconds: float) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.compiled import kernel
 from photonqrc.optics.draws import Stream, binomial
-from photonqrc.optics.generating import determinant_grid, excess_covariance, grid_scratch
+from photonqrc.optics.generating import TWO, determinant_grid, excess_covariance, grid_scratch
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
 
@@ -70,14 +70,14 @@ def _vacuum_chances(
         for subset in range(1 << mode):
             chance[subset + (1 << mode)] = chance[subset] * no_dark_count
     for schmidt in range(len(covariance)):
-        determinant_grid(covariance[schmidt], np.int64(2), scratch, grid)  # type: ignore[arg-type]
+        determinant_grid(covariance[schmidt], TWO, scratch, grid)
         for subset in range(len(grid)):
             chance[subset] /= math.sqrt(grid[subset])
 
 
 @kernel
 def _split(chance: Floats, modes: int, shots: int, stream: Stream, silent: Ints, held: Ints) -> int:
-    """List the patterns drawn, as bits set where nothing clicked, with the shots that each holds."""
+    """List the patterns drawn, as bits set where nothing clicked, and the shots of each."""
     silent[0], held[0], rows = 0, shots, 1
     for mode in range(modes):
         bit = 1 << mode

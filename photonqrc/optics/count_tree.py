@@ -24,7 +24,14 @@ from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.compiled import kernel
 from photonqrc.errors import LimitError
 from photonqrc.optics.draws import Stream, binomial
-from photonqrc.optics.generating import determinant_grid, excess_covariance, grid_scratch
+from photonqrc.optics.generating import (
+    ONE,
+    THREE,
+    ZERO,
+    determinant_grid,
+    excess_covariance,
+    grid_scratch,
+)
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
 
@@ -70,13 +77,13 @@ def sample_count_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
     """A histogram of detected photon numbers for each circuit."""
     modes, terms = light.modes, 3**light.modes
     covariance = excess_covariance(light)
-    grids = (grid_scratch(modes, 3), np.empty((covariance.shape[1], terms)), np.zeros((terms, 2)))
-    near = np.empty((2, terms), np.uint32)
+    grids, polynomial = np.empty((covariance.shape[1], terms)), np.zeros((terms, 2))
+    work = (grid_scratch(modes, 3), grids, polynomial, np.empty((2, terms), np.uint32))
     parts, done, size = [], 0, 2**18
     while done < len(light):
         found = Histograms.empty(len(light) - done, size, modes)
         blocks = (covariance[done:], light.dark_counts, shots[done:], streams[done:].copy())
-        finished = _sample_blocks(*blocks, *grids, near, *_Nodes.empty(size, modes), *found)
+        finished = _sample_blocks(*blocks, *work, _Nodes.empty(size, modes), *found)
         parts.append(found.first(finished))
         done += finished
         if not finished:
@@ -99,32 +106,26 @@ def _sample_blocks(
     grids: Floats,
     polynomial: Floats,
     near: Links,
-    pattern: Patterns,
-    below: Links,
-    series: Floats,
-    tally: Ints,
-    live: Ints,
+    table: _Nodes,
     found: Patterns,
     multiplicity: Ints,
     rows: Ints,
 ) -> int:
     """Sample blocks until the nodes or the rows run out of room; return how many are whole."""
+    pattern, _, series, tally, _ = table
     written = 0
     for block in range(len(shots)):
         for schmidt in range(covariance.shape[1]):
-            determinant_grid(covariance[block, schmidt], np.int64(3), scratch, grids[schmidt])  # type: ignore[arg-type]
+            determinant_grid(covariance[block, schmidt], THREE, scratch, grids[schmidt])
         for mode in range(len(dark)):
             pattern[0, mode] = 0
         series[0, 0], series[0, 1], series[0, 2], series[0, _PHOTONS] = 1.0, 0.0, 0.0, 0.0
         tally[0, _SHOTS] = shots[block]
-        nodes, stride, dark_total = np.int64(1), np.int64(1), 0.0
+        nodes, stride, dark_total = ONE, ONE, 0.0
         for mode in range(len(dark)):
             dark_total += dark[mode]
             vacuum = _expand(grids, stride, polynomial) * math.exp(-dark_total)
-            nodes = _split(
-                mode, nodes, vacuum, polynomial, dark, streams[block], near,
-                pattern, below, series, tally, live,
-            )  # fmt: skip
+            nodes = _split(mode, nodes, vacuum, polynomial, dark, streams[block], near, table)
             if nodes < 0:
                 return block
             stride *= 3
@@ -173,20 +174,17 @@ def _split(
     dark: Floats,
     stream: Stream,
     near: Links,
-    pattern: Patterns,
-    below: Links,
-    series: Floats,
-    tally: Ints,
-    live: Ints,
+    table: _Nodes,
 ) -> int:
     """Deal every prefix's shots out over the counts of `mode`. Returns the nodes, or −1 if full."""
+    pattern, below, series, tally, live = table
     for prefix in range(nodes):
         live[prefix] = tally[prefix, _TIP] = tally[prefix, _WEIGHTY] = prefix
         tally[prefix, _LEFT] = tally[prefix, _SHOTS]
         tally[prefix, _SHOTS] = tally[prefix, _NEEDED] = 0
         series[prefix, _UNDEALT] = series[prefix, 0]
     series[0, 0] = vacuum
-    first, end, count = np.int64(0), nodes, 0
+    first, end, count = ZERO, nodes, 0
     while first < end:
         first = _keep_needed(live, first, end, mode, pattern, below, tally)
         if nodes + end - first > len(live):

@@ -6,13 +6,17 @@ sources. Source i is empty with chance √(1 − τᵢ²) exp(−(Re gᵢ)² / (
 Lost photons appear nowhere, so they cost nothing.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from photonqrc.arrays import Complexes, Floats, Ints
+from photonqrc.arrays import Complexes, Floats
+from photonqrc.compiled import kernel
+from photonqrc.optics.draws import Stream, uniform
 from photonqrc.optics.generating import excess_covariance, single_mode_form
 from photonqrc.optics.light import Light
+from photonqrc.optics.normal import fill_normal
 
 # Variances and overlaps below this are rounding errors.
 _ROUNDING = 1e-14
@@ -37,31 +41,49 @@ class DisplacedLight:
     @property
     def hazards(self) -> Floats:
         """−log of the chance of vacuum, in terms: of the squeezing, then of each ξₖ."""
-        return np.append(-np.log1p(-(self.tanh**2)).sum(), np.log1p(2 * self.noise)) / 2
+        return np.append(-np.log1p(-(self.tanh**2)).sum() / 2, np.log1p(2 * self.noise) / 2)
 
-    def draw_singles(self, rng: np.random.Generator, shots: int) -> Floats:
+    def draw_singles(self, stream: Stream, shots: int) -> Floats:
         """Amplitudes as (shot, real or imaginary, place), given that there is a photon.
 
-        Let each term of the hazard fire on its own, and draw the first that does. Those before it
-        have their ξ narrowed by exp(−λ ξ²). Its own ξ has the weight 1 − exp(−λ ξ²), which makes it
-        ±χ₃ times a scale that is uniform between (1 + 2λ)^(−1/2) and 1.
+        Light with no noise has one set of amplitudes for all shots.
         """
         if not len(self.noise):
             return np.zeros((1, 2, len(self.pairs)))
-        first = first_to_fire(rng, self.hazards, shots) - 1
-        narrowed = 1 / np.sqrt(1 + 2 * self.noise)
-        normal = rng.standard_normal((shots, len(narrowed)))
-        np.multiply(normal, narrowed, out=normal, where=np.arange(len(narrowed)) < first[:, None])
-        fired = np.flatnonzero(first >= 0), first[first >= 0]
-        chi = np.sqrt(normal[fired] ** 2 + 2 * rng.standard_exponential(len(fired[0])))
-        normal[fired] = np.copysign(chi, normal[fired]) * rng.uniform(narrowed[fired[1]], 1)
-        return (normal @ self.singles).reshape(shots, 2, len(self.pairs))
+        noise = np.empty((shots, len(self.noise)))
+        _draw_noise(any_so_far(self.hazards), 1 / np.sqrt(1 + 2 * self.noise), stream, noise)
+        return (noise @ self.singles).reshape(shots, 2, len(self.pairs))
 
 
-def first_to_fire(rng: np.random.Generator, hazards: Floats, shots: int) -> Ints:
-    """Of independent events that fail with chance exp(−hazard), the first, given that one occurs."""
-    so_far = -np.expm1(-np.cumsum(hazards))
-    return np.searchsorted(so_far[:-1], so_far[-1] * rng.random(shots), side="right")
+def any_so_far(hazards: Floats) -> Floats:
+    """The law of the first to occur, given one, of events that each fail by exp(−hazard).
+
+    As a cumulative distribution, which ends in 1.
+    """
+    chance: Floats = -np.expm1(-np.cumsum(hazards))
+    return chance / float(chance[-1])
+
+
+@kernel
+def _draw_noise(so_far: Floats, narrowed: Floats, stream: Stream, noise: Floats) -> None:
+    """ξ for each shot, given that it is not empty.
+
+    Let each term of the hazard fire on its own, and draw the first that does. Those before it have
+    their ξ narrowed by exp(−λ ξ²). Its own ξ has the weight 1 − exp(−λ ξ²), which makes it ±χ₃
+    times a scale that is uniform between (1 + 2λ)^(−1/2) and 1.
+    """
+    for shot in range(len(noise)):
+        xi = noise[shot]
+        fill_normal(stream, xi)
+        target = uniform(stream)
+        if target < so_far[0]:
+            continue
+        k = 0
+        while target >= so_far[k + 1]:
+            xi[k] *= narrowed[k]
+            k += 1
+        chi = math.sqrt(xi[k] * xi[k] - 2 * math.log(1.0 - uniform(stream)))
+        xi[k] = math.copysign(chi, xi[k]) * (1 - uniform(stream) * (1 - narrowed[k]))
 
 
 def displaced_light(light: Light, schmidt: int) -> DisplacedLight:
@@ -103,13 +125,13 @@ def _source_by_source(
 
 
 def _takagi(pairs: Complexes) -> tuple[Complexes, Floats]:
-    """W and τ for B = T tanh(r) Tᵀ, which is what a heterodyne measurement of the lost light leaves."""
+    """W and τ for B = T tanh(r) Tᵀ, which a heterodyne measurement of the lost light leaves."""
     modes = len(pairs)
     values, vectors = np.linalg.eigh(
         np.block([[pairs.real, pairs.imag], [pairs.imag, -pairs.real]])
     )
     leading = vectors[:, : -modes - 1 : -1]
-    # The vectors of τ = 0 need not be orthogonal as complex vectors. QR changes others only in sign.
+    # Those of τ = 0 need not be orthogonal as complex vectors. QR changes the others only in sign.
     basis = np.linalg.qr(leading[:modes] + 1j * leading[modes:]).Q
     return basis, np.maximum(values[: -modes - 1 : -1], 0)
 

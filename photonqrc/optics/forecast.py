@@ -1,8 +1,8 @@
 """Which sampler suits a block, and roughly what it will cost.
 
 All estimates come from the law of the total photon number, with every pattern of N photons taken to
-be as likely as any other. They depend on the block alone, never on a clock, so the choice of sampler
-and hence the counts can be repeated. The constants are seconds on one core of a current server.
+be as likely as any other. They depend on the block alone, never on a clock, so the choice of
+sampler and hence the counts can be repeated. The constants are seconds on one core of a server.
 """
 
 import math

@@ -5,11 +5,16 @@ the quadratures less that of the vacuum, and Z holds each zⱼ twice. zⱼ = 1 i
 zⱼ = 0 asks for vacuum there.
 """
 
+from typing import cast
+
 import numpy as np
 
 from photonqrc.arrays import Complexes, Floats
 from photonqrc.compiled import kernel
 from photonqrc.optics.light import Light
+
+# For a literal integer argument Numba compiles a kernel once more. These are not literals to it.
+ZERO, ONE, TWO, THREE = (cast(int, number) for number in np.arange(4))
 
 
 def single_mode_form(light: Light) -> tuple[Floats, Complexes]:
@@ -37,12 +42,8 @@ def excess_covariance(light: Light) -> Floats:
 
 def grid_scratch(modes: int, points: int) -> Floats:
     """The working memory of `determinant_grid`."""
-    largest = max(points**done * _entry(2 * (modes - done), 0) for done in range(modes))
+    largest = max(points ** (modes - left) * left * (2 * left + 1) for left in range(1, modes + 1))
     return np.empty((3, largest + 2 * points**modes))
-
-
-def _entry(row: int, column: int) -> int:
-    return row * (row + 1) // 2 + column
 
 
 @kernel
@@ -59,7 +60,7 @@ def determinant_grid(covariance: Floats, points: int, scratch: Floats, grid: Flo
         for j in range(i + 1):
             current[i * (i + 1) // 2 + j] = covariance[i, j]
     grid[0] = 1.0
-    choices = 1
+    choices = ONE
     while size > 0:
         for u in range(points):
             _invert_pivots(current, choices, u, scratch[2], grid)

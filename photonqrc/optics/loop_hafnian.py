@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from photonqrc.arrays import Complexes, Ints
 from photonqrc.compiled import kernel
 
-
 Indices = NDArray[np.uint32]
 
 #: The most rows for `expand_minors`, at a cost of n · 1.62ⁿ. Past it `sieve_minors` is faster.

@@ -1,8 +1,8 @@
 """One shot of a pure Gaussian state, mode by mode: for bright light on few modes.
 
 Bulmer et al., Sci. Adv. 8, eabl9236 (2022). Draw a heterodyne outcome α for every mode. Then forget
-each in turn and draw that mode's photon number, given the counts before it and the α after it. Those
-α only shift γ by B α*, so the state stays pure.
+each in turn and draw that mode's photon number, given the counts before it and the α after it.
+Those α only shift γ by B α*, so the state stays pure.
 """
 
 import cmath

@@ -4,7 +4,7 @@ The state is exp(½ a†ᵀ B a† + γᵀ a†)|0⟩ on the modes 0 … k, with
 the box of ∏ (nᵢ + 1) patterns up to the earlier counts n, which is small where photons share modes.
 In every array the first mode varies fastest, and mode k comes last.
 
-`quick_law` passes over the box once, but on bright, nearly pure light its sums can cancel to nothing.
+`quick_law` passes over the box once, but on bright, nearly pure light it can lose every digit.
 `stable_law` passes over it for each photon number, and keeps its digits. Both write running sums of
 unnormalised weights, up to where these no longer change in double precision, and return how many
 there are, or 0 if they found no end.
@@ -47,10 +47,10 @@ def quick_law(pairs: Complexes, gamma: Complexes, counts: Ints, box: Complexes, 
 
 @kernel
 def stable_law(pairs: Complexes, gamma: Complexes, counts: Ints, size: int, law: Floats) -> int:
-    """By |m| v[m] = Σᵢ √mᵢ (γᵢ v[m − eᵢ] + Σⱼ Bᵢⱼ √(m − eᵢ)ⱼ v[m − eᵢ − eⱼ]), a layer for each mₖ.
+    """By |m| v[m] = Σᵢ √mᵢ (γᵢ v[m − eᵢ] + Σⱼ Bᵢⱼ √(m − eᵢ)ⱼ v[m − eᵢ − eⱼ]), in layers of mₖ.
 
-    The recurrence along one mode amplifies rounding errors. This mean over all modes does not, since
-    on N photons a†ᵀ B a† has a norm below N + 2.
+    The recurrence along one mode amplifies rounding errors. This mean over all modes does not,
+    since on N photons a†ᵀ B a† has a norm below N + 2.
     """
     k, degree = len(counts), counts.sum()
     strides, m = np.ones(k + 1, np.int64), np.zeros(k + 1, np.int64)

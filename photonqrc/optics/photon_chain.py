@@ -8,8 +8,8 @@ in turn is forgotten and drawn again at the outputs, given all the others:
     amplitude(x) = γₓ L(others) + Σⱼ pair(x, j) L(others − j).
 
 Forgetting a photon leaves the same law for the others in whichever basis it was, so every step is
-exact. This carries Clifford and Clifford's method for boson sampling over to Gaussian states. A shot
-takes N loop hafnians of N − 1 rows, however many modes there are.
+exact. This carries Clifford and Clifford's method for boson sampling over to Gaussian states.
+A shot takes N loop hafnians of N − 1 rows, however many modes there are.
 """
 
 import math

@@ -13,7 +13,7 @@ import numpy as np
 
 from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.compiled import in_threads
-from photonqrc.optics.displaced import DisplacedLight, displaced_light, first_to_fire
+from photonqrc.optics.displaced import DisplacedLight, any_so_far, displaced_light
 from photonqrc.optics.draws import Stream, binomial
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
@@ -97,7 +97,7 @@ class _Block:
     def _lit_shots(self, rng: np.random.Generator, shots: int) -> Patterns:
         """Shots in which a Schmidt mode or the dark counts gave something."""
         pattern = np.zeros((shots, self.light.modes), np.int16)
-        first = first_to_fire(rng, self.hazards, shots)
+        first = (rng.random(shots) >= any_so_far(self.hazards)[:, None]).sum(axis=0)
         stream = rng.bit_generator.random_raw(4)
         for index in np.flatnonzero(self.hazards):
             also = (first < index) & (rng.random(shots) < -np.expm1(-self.hazards[index]))
@@ -106,7 +106,7 @@ class _Block:
                 _add_dark_counts(self.light.dark_counts, rng, pattern, rows)
             elif len(rows):
                 part = self.parts[index]
-                self.chain(part, part.draw_singles(rng, len(rows)), stream, pattern, rows)
+                self.chain(part, part.draw_singles(stream, len(rows)), stream, pattern, rows)
         if self.light.ceiling is not None:
             np.minimum(pattern, self.light.ceiling.astype(np.int16), out=pattern)
         return pattern

@@ -108,9 +108,9 @@ def add_shots(chain, r, transmission, shots):
     light = displaced_light(
         Light(np.array([[r]]), False, transfer[None], np.zeros(len(r)), None), 0
     )
-    singles = light.draw_singles(np.random.default_rng(0), shots)
+    stream = block_streams(1, *np.ones((3, 1)))[0]
     pattern = np.zeros((shots, len(r)), np.int16)
-    chain(light, singles, block_streams(1, *np.ones((3, 1)))[0], pattern, np.arange(shots))
+    chain(light, light.draw_singles(stream, shots), stream, pattern, np.arange(shots))
     return pattern
 
 

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from photonqrc.optics.draws import binomial, block_streams, uniform
+from photonqrc.optics.normal import fill_normal
 
 
 def one_stream(seed=1):
@@ -51,6 +52,15 @@ def test_binomial_has_the_binomial_distribution(trials, chance):
     cuts = cuts[(cuts >= 0) & (cuts < trials)]
     expected = np.diff(law.cdf(cuts), prepend=0, append=1) * len(draws)
     observed = np.bincount(np.searchsorted(cuts, draws), minlength=len(expected))
+    assert stats.chisquare(observed, expected).pvalue > 1e-3
+
+
+def test_normal_draws_out_to_the_tails():
+    values = np.empty(2 * 10**7)
+    fill_normal(one_stream(), values)
+    observed, edges = np.histogram(values.clip(-4.55, 4.55), 184, (-4.6, 4.6))
+    expected = np.diff(stats.norm.cdf(edges[2:-2]), prepend=0, append=1) * len(values)
+    observed = np.add.reduceat(observed, [0, *range(2, 183)])
     assert stats.chisquare(observed, expected).pvalue > 1e-3
 
 
