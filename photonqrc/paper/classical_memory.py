@@ -1,0 +1,50 @@
+"""Supplementary Figs. 1 and 2: the memory capacity of an extreme learning machine."""
+
+from itertools import product
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+import photonqrc as qrc
+from photonqrc.paper import plots
+from photonqrc.paper.plots import band, panels
+from photonqrc.paper.trial import INPUT_SETS, Rows, Trial, capacities
+from photonqrc.report.drawing import BLUE, GREY
+
+NODES = (4, 12, 24, 36, 48)
+NOISES_BY_NODES = (0.0, 1e-14, 1e-12, 1e-11, 1e-8, 1e-4)
+NOISES = tuple(float(f"1e{power}") for power in range(-18, 1))
+
+
+def machine_capacities(trial: Trial) -> Rows:
+    inputs = trial.inputs("train")
+    for nodes, noise in sorted({*product(NODES, NOISES_BY_NODES), *product(NODES[-1:], NOISES)}):
+        machine = qrc.ExtremeLearningMachine(inputs, nodes, noise=noise, seed=trial.seed)
+        executions = machine(inputs), machine(inputs)
+        memory = qrc.memory_of_features(*executions, sets=INPUT_SETS, seed=trial.seed)
+        yield {"n_features": nodes, "noise": noise} | capacities(memory)
+
+
+def draw_direct(table: pd.DataFrame) -> Figure:
+    return _draw(table.assign(capacity=table.bits, bound=table.bound_bits), plots.C_BITS)
+
+
+def draw_memorized(table: pd.DataFrame) -> Figure:
+    bound = table.bound_bits / table.precision_bits
+    return _draw(table.assign(capacity=table.memorized, bound=bound), plots.C_OVER_PRECISION)
+
+
+def _draw(table: pd.DataFrame, label: str) -> Figure:
+    figure, (left, right) = panels(1, 2, 3.4, sharey=True)
+    for noise, rows, colour in plots.shaded(table[table.noise.isin(NOISES_BY_NODES)], "noise"):
+        name = plots.power_of_ten(noise)
+        band(left, rows, "n_features", "capacity", colour, marker="o", label=name)
+    left.set(xlabel="hidden nodes $N_w$", ylabel=label, xlim=(0, None))
+    left.legend(title="added noise", loc="upper left", title_fontsize="small")
+    widest = table[(table.n_features == NODES[-1]) & (table.noise > 0)]
+    band(right, widest, "noise", "bound", GREY, ls="--", label="bound $W$")
+    band(right, widest, "noise", "capacity", BLUE, marker="o", label="capacity $C$")
+    right.set(xscale="log", xlabel=plots.NOISE)
+    right.legend()
+    plots.letter((left, right), ("extreme learning machine", f"$N_w$ = {NODES[-1]}"))
+    return figure

@@ -1,0 +1,117 @@
+"""Fig. 3a-b and Supplementary Fig. 3: test error against the number of trained parameters."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import photonqrc as qrc
+from photonqrc.analysis.scores import nmse, r2
+from photonqrc.arrays import Floats
+from photonqrc.paper import plots
+from photonqrc.paper.plots import band, panels
+from photonqrc.paper.tasks import CLASSICAL_TASKS, POLYNOMIAL, QUADRATURE, QUANTUM_TASKS, Task
+from photonqrc.paper.trial import EXACT, MODES, N_FEATURES, Rows, Trial
+from photonqrc.report.drawing import GREY, PURPLE, SKY
+
+SHOTS = (1e3, 1e5, 1e7, 1e10, EXACT)
+RHOS = (0.1, 0.3, 1.0, 3.0)
+#: The paper's machine has no biases, and "normalized to ±1" may or may not centre its inputs.
+#: Centred, every feature is odd in x. Uncentred, it gets the very numbers that the reservoir gets.
+MACHINES = {
+    "elm_uncentred": ("ELM, $x$ on [0, 1]", PURPLE),
+    "elm": ("ELM, $x$ on [−1, 1]", GREY),
+    "elm_bias": ("ELM with biases", SKY),
+}
+
+
+def reservoir_errors(trial: Trial, task: Task) -> Rows:
+    for shots in trial.affordable(SHOTS):
+        train = trial.features("train", shots, task.states)["mean"].values
+        test = trial.features("test", shots, task.states)["mean"].values
+        setting = {"task": task.name, "model": "reservoir", "shots": shots, "rho": np.nan}
+        yield from (setting | row for row in _errors_by_width(trial, task, train, test))
+
+
+def machine_errors(trial: Trial, task: Task, rhos: Sequence[float]) -> Rows:
+    for model, rho in product(MACHINES, rhos):
+        ends = np.repeat([[-1 if model == "elm_uncentred" else 0], [1]], MODES, axis=1)
+        machine = qrc.ExtremeLearningMachine(
+            ends, N_FEATURES, rho=rho, bias=model == "elm_bias", seed=trial.seed
+        )
+        train, test = machine(trial.inputs("train")), machine(trial.inputs("test"))
+        setting = {"task": task.name, "model": model, "shots": np.nan, "rho": rho}
+        yield from (setting | row for row in _errors_by_width(trial, task, train, test))
+
+
+def _errors_by_width(trial: Trial, task: Task, train: Floats, test: Floats) -> Rows:
+    labels = task.target(trial.inputs("train", task.states))
+    truth = task.target(trial.inputs("test", task.states))
+    for width in range(1, N_FEATURES + 1):
+        guess = qrc.Readout("pinv").fit(train[:, :width], labels).predict(test[:, :width])
+        yield {
+            "n_features": width,
+            "nmse": nmse(guess, truth).item(),
+            "r2": r2(guess, truth).item(),
+        }
+
+
+def classical_errors(trial: Trial) -> Rows:
+    yield from reservoir_errors(trial, POLYNOMIAL)
+    yield from machine_errors(trial, POLYNOMIAL, [1.0])
+
+
+def quantum_errors(trial: Trial) -> Rows:
+    return reservoir_errors(trial, QUADRATURE)
+
+
+def other_errors(trial: Trial) -> Rows:
+    for task in CLASSICAL_TASKS:
+        yield from reservoir_errors(trial, task)
+        yield from machine_errors(trial, task, RHOS)
+    for task in QUANTUM_TASKS:
+        yield from reservoir_errors(trial, task)
+
+
+def draw_errors(table: pd.DataFrame) -> Figure:
+    task = next(task for task in (POLYNOMIAL, QUADRATURE) if task.name == table.task.iloc[0])
+    figure, axes = panels(1, 2, 3.6)
+    table = table.assign(unexplained=1 - table.r2)
+    for panel, y, label in zip(axes, ("nmse", "unexplained"), ("NMSE", "$1 - R^2$"), strict=True):
+        plots.bands_by_shots(panel, table, "n_features", y)
+        for model, (name, colour) in MACHINES.items():
+            if len(rows := table[table.model == model]):
+                band(panel, rows, "n_features", y, colour, ls=":", label=name)
+        panel.set(yscale="log", xlabel=plots.N_W, ylabel=f"test {label}")
+    figure.suptitle(f"target {task.title}", fontsize="medium")
+    plots.legend_below(figure, axes[0], ncols=4 if task is POLYNOMIAL else 5)
+    return figure
+
+
+def draw_other_errors(table: pd.DataFrame) -> Figure:
+    figure, axes = panels(len(CLASSICAL_TASKS), 3, 8.6, sharex=True)
+    titles = []
+    for row, classical, quantum in zip(axes, CLASSICAL_TASKS, QUANTUM_TASKS, strict=True):
+        row[1].sharey(row[0])
+        plots.bands_by_shots(row[0], table[table.task == classical.name], "n_features", "nmse")
+        _draw_machines(row[1], table[table.task == classical.name])
+        plots.bands_by_shots(row[2], table[table.task == quantum.name], "n_features", "nmse")
+        row[0].set_ylabel("test NMSE")
+        titles += [classical.title, "the same, by an ELM", quantum.title]
+    for panel in axes.flat:
+        panel.set_yscale("log")
+    for panel in axes[-1]:
+        panel.set_xlabel(plots.N_W)
+    plots.letter(axes.flat, titles)
+    plots.legend_below(figure, axes[0, 0], axes[0, 1], ncols=5)
+    return figure
+
+
+def _draw_machines(panel: Axes, table: pd.DataFrame) -> None:
+    for rho, rows, colour in plots.shaded(table[table.model == "elm_uncentred"], "rho"):
+        band(panel, rows, "n_features", "nmse", colour, label=rf"ELM, $\rho$ = {rho:g}")
+    centred = table[(table.model == "elm") & (table.rho == 1)]
+    band(panel, centred, "n_features", "nmse", GREY, ls=":", label=MACHINES["elm"][0])
