@@ -1,6 +1,7 @@
 """The report of a run: one HTML file that needs no network and runs no script."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
@@ -15,11 +16,14 @@ from photonqrc.data.export import replacing
 from photonqrc.progress import progress_bar
 from photonqrc.report.capacity import capacity_section
 from photonqrc.report.drawing import data_url, styled
+from photonqrc.report.drift import drift_section
 from photonqrc.report.features import features_section
 from photonqrc.report.photons import photons_section
 from photonqrc.report.provenance import provenance_section
 from photonqrc.report.readout import readout_section
-from photonqrc.run import RunLike, open_run
+from photonqrc.report.section import Section
+from photonqrc.report.validation import validation_section
+from photonqrc.run import Run, RunLike, open_run
 
 
 def write_report(
@@ -31,7 +35,8 @@ def write_report(
     """
     run = open_run(run)
     readout = partial(readout_section, method=resolve_method(method))
-    analyses = (photons_section, features_section, readout, capacity_section)
+    analyses = _checks(run)
+    analyses += [photons_section, features_section, readout, capacity_section]
     place = run.path.resolve() if isinstance(run.path, Path) else Path(PurePosixPath(run.path).name)
     out = place.with_name(place.name.removesuffix(".zarr") + ".html") if out is None else Path(out)
     facts = run_info(run)
@@ -50,7 +55,7 @@ def write_report(
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         page = environment.from_string(template).render(
             name=place.name,
-            badges=_badges(facts),
+            badges=_badges(facts) + [(s.badge, True) for s in sections if s.badge],
             sections=sections,
             data_url=data_url,
             version=version("photonqrc"),
@@ -58,6 +63,17 @@ def write_report(
     with replacing(out) as file:
         file.write(page)
     return out
+
+
+def _checks(run: Run) -> list[Callable[[Run], Section]]:
+    """Shots that come straight from the twin would only be compared with themselves."""
+    record = run.setup.record
+    from_twin = record.dry_run or (record.simulated and record.profile.driver == "simulator")
+    wanted = {
+        validation_section: run.setup.circuits is not None and not from_twin,
+        drift_section: "reference" in run.setup.circuit_role,
+    }
+    return [section for section, shown in wanted.items() if shown]
 
 
 def _badges(facts: dict[str, Any]) -> list[tuple[str, bool]]:

@@ -29,6 +29,8 @@ class Section:
     folded: dict[str, str] = field(default_factory=dict)
     #: What a reader must know before quoting a number.
     notes: list[str] = field(default_factory=list)
+    #: A finding that belongs beside the page's title.
+    badge: str | None = None
 
     def add_table(self, rows: Sequence[Sequence[Any]], *, headed: bool = False) -> None:
         cells = [[printable(value) for value in row] for row in rows]

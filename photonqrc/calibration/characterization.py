@@ -1,0 +1,247 @@
+"""Each source of a chip, from the shots alone."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.calibration.drift_rates import (
+    FALSE_ALARMS,
+    MOST_STRETCHES,
+    Stretches,
+    describe,
+    steadiness,
+)
+from photonqrc.calibration.source_counts import SourceCounts, gather
+from photonqrc.calibration.source_fit import Source, SourceFit
+from photonqrc.calibration.source_views import View, choose_views, vacuum_probes
+from photonqrc.counts.table import shots_by_circuit
+from photonqrc.errors import InputError
+from photonqrc.run import Run, RunLike, open_run
+
+KINDS = ("single-mode", "two-mode")
+MISFIT = 0.001
+#: Twice the log-likelihood that a second Schmidt mode gains by chance one time in a thousand.
+SECOND_MODE_NEEDED = 9.55
+CLICKS_A_STRETCH = 200
+_FITTED = ("r", "transmission", "schmidt_number")
+_FIT = (
+    *(name + end for name in _FITTED for end in ("", "_stderr")),
+    "chi_square",
+    "freedom",
+    "p_value",
+)
+#: The numbers of each mode. The fit with one Schmidt mode has no Schmidt number.
+COLUMNS = (
+    *("circuit", "source", "asked_r", "shots", "mean", "mean_stderr", "g2", "g2_stderr"),
+    *("dark_counts", *_FIT),
+    *(f"one_schmidt_{name}" for name in _FIT if not name.startswith("schmidt")),
+    "second_schmidt_gain",
+)
+
+
+def characterize(
+    run: RunLike, *, input: int | None = None, pool: bool = False, sources: str | None = None
+) -> xr.Dataset:
+    """Fit a lossy squeezer with two Schmidt modes to each detector, or pair, by maximum likelihood.
+
+    Over `mode`: `mean`, `g2`, `r` (of the leading Schmidt mode), `transmission` and
+    `schmidt_number`, each with `_stderr`; `chi_square`, `freedom` and `p_value`; and the same with
+    `one_schmidt_` in front. A value that the shots do not determine is NaN, and `remark` says why.
+    Over `pair`: `noise_reduction`. The attributes hold `assumptions` and `drift`.
+
+    Each detector is judged from one setting: `input`, else the best in which it sees one source.
+    For imported shots with no circuits, `pool` declares that all inputs had one setting, and
+    `sources` ("single-mode" or "two-mode") that each detector saw one source of that kind.
+    """
+    run = open_run(run)
+    shots = _shots(run, input, pool, sources)
+    circuits, modes = run.setup.circuits, run.profile.modes
+
+    @cache
+    def counts_of(chosen: tuple[int, ...]) -> SourceCounts:
+        return gather(run.stored.select(chosen), links=circuits is None and sources is None)
+
+    if circuits is None:
+        chosen = tuple(np.flatnonzero(shots).tolist()) if pool else (int(shots.argmax()),)
+        paired, views = _views_of_imported(counts_of(chosen), chosen, sources)
+        probes: tuple[int, ...] = ()
+    else:
+        paired, views = run.profile.paired, choose_views(run.profile, circuits, shots)
+        probes = vacuum_probes(circuits, shots_by_circuit(run.stored.select()))
+    dark = counts_of(probes).dark_counts() if probes else (np.zeros(modes), np.zeros(modes))
+
+    rows: dict[int, dict[str, Any]] = {}
+    half = modes // 2 if paired else modes
+    for first, view in enumerate(views[:half]):
+        detectors = tuple(range(first, modes, half))
+        rows |= _rows(counts_of(view.circuits), view, detectors, dark, run)
+    columns = {name: [rows[m].get(name, np.nan) for m in range(modes)] for name in COLUMNS}
+    result = xr.Dataset({name: ("mode", values) for name, values in columns.items()})
+    result = result.assign(
+        mode=np.arange(modes), remark=("mode", [rows[m]["remark"] for m in range(modes)])
+    )
+    pairs = range(half if paired else 0)
+    noise = np.reshape([counts_of(views[k].circuits).noise_reduction(k) for k in pairs], (-1, 2))
+    drifted, drift = _drift(run, {view.circuits: counts_of(view.circuits) for view in views})
+    return result.assign(
+        pair=np.array([f"{k},{k + half}" for k in pairs], str),
+        noise_reduction=("pair", noise[:, 0]),
+        noise_reduction_stderr=("pair", noise[:, 1]),
+        drift_p_value=drifted,
+    ).assign_attrs(
+        sources=KINDS[paired],
+        assumptions=list(_assumptions(run, views, KINDS[paired], probes, pool)),
+        drift=drift,
+    )
+
+
+def _shots(run: Run, input: int | None, pool: bool, sources: str | None) -> Ints:
+    """The shots of each circuit that may be used."""
+    if sources not in (None, *KINDS):
+        raise InputError(f'sources = "{sources}" must be "single-mode" or "two-mode".')
+    if run.setup.circuits is not None and (pool or sources):
+        raise InputError(
+            f"{run.path} knows its circuits and its sources, and pools inputs of one setting by "
+            "itself. Leave out --pool and --sources."
+        )
+    if sources == "two-mode" and run.profile.modes % 2:
+        raise InputError(f"Two-mode sources need an even number of modes, not {run.profile.modes}.")
+    if pool and input is not None:
+        raise InputError("--input chooses one input and --pool joins them all. Give one of them.")
+    shots = shots_by_circuit(run.stored.select())
+    if input is not None:
+        if not 0 <= input < len(shots):
+            raise InputError(f"{run.path} has inputs 0 to {len(shots) - 1}, and no input {input}.")
+        shots = shots * (np.arange(len(shots)) == input)
+    if not shots.any():
+        of = "" if input is None else f" of input {input}"
+        raise InputError(f"{run.path} holds no shots{of} yet. Run its experiment first.")
+    return shots
+
+
+def _views_of_imported(
+    counts: SourceCounts, chosen: tuple[int, ...], sources: str | None
+) -> tuple[bool, list[View]]:
+    """Whether sources are paired. With no circuits, only links between detectors show mixing."""
+    modes = len(counts.alone)
+    linked = counts.linked() if sources is None else np.zeros((modes, modes), bool)
+    partner = np.roll(np.eye(modes, dtype=bool), modes // 2, axis=1)
+    paired = sources == "two-mode" or (modes % 2 == 0 and bool((linked & partner).any()))
+    mixed = (linked & ~(partner & paired)).sum(axis=1) > 0
+    if paired:
+        mixed |= np.roll(mixed, modes // 2)
+    return paired, [View(chosen, None if mixed[k] else k) for k in range(modes)]
+
+
+def _rows(
+    counts: SourceCounts,
+    view: View,
+    detectors: tuple[int, ...],
+    dark: tuple[Floats, Floats],
+    run: Run,
+) -> dict[int, dict[str, Any]]:
+    shared = {"circuit": view.circuits[0], "shots": int(counts.shots), "asked_r": view.asked_r}
+    rows: dict[int, dict[str, Any]] = {
+        k: shared | counts.moments(k) | {"dark_counts": dark[0][k]} for k in detectors
+    }
+    clicks = run.profile.detectors.kind == "click"
+    table = counts.table(detectors)
+    if refusal := _refusal(view, [row["mean"] for row in rows.values()], run):
+        fits = None
+    else:
+        fits = Source(table, *(values[list(detectors)] for values in dark)).fit()
+    for place, row in enumerate(rows.values()):
+        if clicks:
+            row |= {"g2": np.nan, "g2_stderr": np.nan}
+        if fits is None:
+            row["remark"] = refusal
+            continue
+        two, one = (_numbers(fit, place, view.coupling) for fit in fits)
+        row |= two | {f"one_schmidt_{name}": value for name, value in one.items()}
+        row["source"] = view.source
+        row["second_schmidt_gain"] = 2 * (fits[0].log_likelihood - fits[1].log_likelihood)
+        row["remark"] = " ".join(_remarks(two, one, row["second_schmidt_gain"], len(table) == 2))
+    return rows
+
+
+def _refusal(view: View, means: list[float], run: Run) -> str:
+    circuits = run.setup.circuits
+    if circuits is not None and circuits.state_kind is not None:
+        return "Not fitted: the circuits inject states in place of squeezed light."
+    if not all(means):
+        return "Not fitted: a detector of this source saw no light."
+    if view.source is not None:
+        return ""
+    if circuits is None:
+        return (
+            "Not fitted: the detector's counts are linked to another's, so it may see several "
+            "sources. If it sees one, say so with --sources."
+        )
+    return (
+        "Not fitted: the circuit mixes sources at this detector, or leads none to it. Run with "
+        'unitary = "identity", or use calibrate.'
+    )
+
+
+def _numbers(fit: SourceFit, place: int, coupling: float) -> dict[str, float]:
+    transmission = np.array(fit.transmission[place]) / coupling
+    tested = (fit.chi_square, fit.freedom) if fit.freedom > 0 else (np.nan, np.nan)
+    values = (*fit.r, *transmission, *fit.schmidt_number, *tested, fit.p_value)
+    return dict(zip(_FIT, map(float, values), strict=True))
+
+
+def _remarks(
+    two: dict[str, float], one: dict[str, float], gain: float, clicks: bool
+) -> Iterator[str]:
+    if open_ := [name for name in _FITTED if np.isnan(two[name])]:
+        why = "no count passes 1" if clicks else "the light is too weak, or the shots too few"
+        yield f"Not determined: {', '.join(open_)} ({why})."
+    if two["p_value"] < MISFIT:
+        yield "The model does not fit, so its errors are too small: check what it assumes."
+    elif one["p_value"] < MISFIT or gain > SECOND_MODE_NEEDED:
+        yield "One Schmidt mode does not fit."
+
+
+def _drift(run: Run, settings: dict[tuple[int, ...], SourceCounts]) -> tuple[float, str]:
+    """The least p-value among the settings with shots in time order, allowing for their number."""
+    results = []
+    for chosen, counts in settings.items():
+        source = run.stored.select(chosen)
+        if source.block_ordered.all():
+            clicks = max(shots[1:].sum() for shots in counts.alone)
+            size = int(np.clip(clicks // CLICKS_A_STRETCH, 2, MOST_STRETCHES))
+            cuts = np.unique(np.arange(size + 1) * int(counts.shots) // size)
+            results.append(steadiness(Stretches(source, cuts)))
+    if not results:
+        return np.nan, "Not tested: the shots are not in time order."
+    worst = min(results, key=lambda result: float(result["p_value"].fillna(2)))
+    p_value = float(np.minimum(1, len(results) * worst["p_value"]))
+    return p_value, describe(worst.assign(p_value=p_value, drifted=p_value < FALSE_ALARMS))
+
+
+def _assumptions(
+    run: Run, views: list[View], kind: str, probes: tuple[int, ...], pool: bool
+) -> Iterator[str]:
+    yield f"Each fitted detector sees one {kind} squeezer of one or two Schmidt modes, with loss."
+    if probes:
+        yield f"Dark counts are those of the vacuum probe, circuit {probes[0]}."
+    else:
+        yield (
+            "Dark counts are zero, as the run has no vacuum probe. Any that there are pass for a "
+            "second Schmidt mode, and shift r."
+        )
+    if any(view.coupling < 1 for view in views):
+        yield "A transmission leaves out the share of light that the circuit sends elsewhere."
+    used, held = {c for view in views for c in view.circuits}, len(set(run.stored.blocks.circuit))
+    if pool:
+        yield f"All {held:,} inputs had the same setting."
+    elif len(used) < held:
+        advice = " or join them with --pool" * (run.setup.circuits is None)
+        yield (
+            f"Only {len(used):,} of the run's {held:,} circuits are used, as settings are never "
+            f"mixed. Choose one with --input{advice}."
+        )

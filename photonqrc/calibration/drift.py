@@ -1,0 +1,42 @@
+"""Drift of a chip, seen on the reference circuit that a long run repeats."""
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.calibration.drift_rates import MOST_STRETCHES, Stretches, describe, steadiness
+from photonqrc.errors import InputError
+from photonqrc.run import RunLike, open_run
+
+
+def drift(run: RunLike) -> xr.Dataset:
+    """Did the chip change while `run` was taken? Needs no model of it.
+
+    `drifted` is the verdict, at a false-alarm rate of 1%. `rate` is the share of the reference's
+    shots in which a detector, or both of a pair, fired, over (stretch, feature). For each feature,
+    `variation` is the relative root-mean-square change beyond shot noise, and `trend` the relative
+    change of a straight line from the first shot to the last. `time` is in UTC.
+    """
+    run = open_run(run)
+    reference = np.flatnonzero(run.setup.circuit_role == "reference")[:1]
+    if not len(reference):
+        raise InputError(
+            f"{run.path} has no reference circuit. Set reference_share, such as 0.02, in the "
+            "experiment of the next run."
+        )
+    blocks = run.stored.blocks
+    own = blocks.circuit == reference[0]
+    in_time = np.argsort(blocks.submitted[own], kind="stable")
+    in_time = in_time[blocks.shots[own][in_time] > 0]
+    if len(in_time) < 2:
+        raise InputError(
+            f"The reference circuit of {run.path} was seen {len(in_time)} times, and drift needs "
+            "two or more. Finish the run."
+        )
+    source, collected = run.stored.select(reference)[in_time], blocks.collected[own][in_time]
+    stretches = min(len(in_time), MOST_STRETCHES)
+    edges = np.arange(stretches + 1) * len(in_time) // stretches
+    result = steadiness(Stretches(source, np.append(0, np.cumsum(source.block_shots))[edges]))
+    middle = collected[(edges[:-1] + edges[1:] - 1) // 2]
+    share = source.block_shots.sum(dtype=float) / blocks.shots.sum(dtype=float)
+    result = result.assign_coords(time=("stretch", middle.astype("datetime64[ns]")))
+    return result.assign_attrs(summary=describe(result), share=float(share))

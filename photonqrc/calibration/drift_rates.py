@@ -1,0 +1,143 @@
+"""Whether the rates of events stay the same over time, in shots of one setting."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from scipy.special import chdtrc, xlogy
+
+from photonqrc.arrays import Bools, Floats, Ints
+from photonqrc.counts.features import feature_names
+from photonqrc.counts.sums import feature_sums
+from photonqrc.counts.table import BlockSource, Counts, shots_by_circuit
+
+FALSE_ALARMS = 0.01
+MOST_STRETCHES = 24
+#: A rate is tested where every stretch is due this many events, and as many shots without.
+FEWEST_EVENTS = 10
+#: Pairs of detectors show the drift of phases, which may leave single rates as they are.
+MOST_MODES_FOR_PAIRS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Stretches:
+    """A `BlockSource` whose circuits are stretches of time: `source`, cut at the shots `cuts`.
+
+    A histogram cannot be cut, so its shots must lie within one stretch.
+    """
+
+    source: BlockSource
+    #: (stretch + 1,): from 0 to the number of shots.
+    cuts: Ints
+
+    @property
+    def modes(self) -> int:
+        return self.source.modes
+
+    @property
+    def n_circuits(self) -> int:
+        return len(self.cuts) - 1
+
+    @property
+    def block_circuit(self) -> Ints:
+        return np.searchsorted(self.cuts, self._edges[:-1], "right") - 1
+
+    @property
+    def block_shots(self) -> Ints:
+        return np.diff(self._edges)
+
+    @property
+    def _edges(self) -> Ints:
+        return np.union1d(self.cuts, np.cumsum(self.source.block_shots))
+
+    def batches(self) -> Iterator[Counts]:
+        start, all_edges = 0, self._edges
+        for batch in self.source.batches():
+            own = start + np.concatenate([[0], np.cumsum(batch.block_shots)])
+            edges = all_edges[(all_edges >= start) & (all_edges <= own[-1])]
+            block = np.searchsorted(own, edges, "right") - 1
+            rows = batch.block_edges[block] + edges - own[block]
+            stretch = np.searchsorted(self.cuts, edges[:-1], "right") - 1
+            ordered = batch.block_ordered[block[:-1]]
+            yield Counts(batch.pattern, batch.multiplicity, rows, stretch, ordered, self.n_circuits)
+            start = own[-1]
+
+
+def steadiness(stretches: Stretches) -> xr.Dataset:
+    """Test each detector's and each pair's rate for any change (G-test) and for a trend.
+
+    Each of the four kinds of test has a quarter of the false alarms, shared among its rates.
+    """
+    order = 2 if 1 < stretches.modes <= MOST_MODES_FOR_PAIRS else 1
+    events = feature_sums(stretches, order).events.astype(float)
+    shots = shots_by_circuit(stretches).astype(float)[:, None]
+    mean = events.sum(axis=0) / shots.sum()
+    tested = (np.minimum(mean, 1 - mean) * shots.min() >= FEWEST_EVENTS) & (len(shots) > 1)
+    chance = np.where(tested, mean, np.nan)
+    noise = chance * (1 - chance)
+
+    misses = shots - events
+    g = 2 * (xlogy(events, events / shots / chance) + xlogy(misses, misses / shots / (1 - chance)))
+    free = max(len(shots) - 1, 1)
+    place = (stretches.cuts[1:] + stretches.cuts[:-1])[:, None] / (2 * shots.sum()) - 0.5
+    leverage = (shots * place**2).sum() or np.nan
+    slope = (place * (events - shots * chance)).sum(axis=0) / leverage
+    p = np.minimum(chdtrc(free, g.sum(axis=0).clip(0)), chdtrc(1, slope**2 * leverage / noise))
+    p = (p / _shares(tested, stretches.modes)).clip(max=1)
+    excess = ((events - shots * chance) ** 2 / shots).sum(axis=0) - free * noise
+
+    p_value = p[tested].min() if tested.any() else np.nan
+    return xr.Dataset(
+        {
+            "drifted": p_value < FALSE_ALARMS,
+            "p_value": p_value,
+            "shots": ("stretch", shots[:, 0].astype(np.int64)),
+            "rate": (("stretch", "feature"), events / shots),
+            "rate_stderr": (("stretch", "feature"), np.sqrt(noise / shots)),
+            "mean_rate": ("feature", mean),
+            "feature_p_value": ("feature", p),
+            "trend": ("feature", slope / chance),
+            "trend_stderr": ("feature", np.sqrt(noise / leverage) / chance),
+            "variation": ("feature", np.sqrt(excess.clip(0) / shots.sum()) / chance),
+        },
+        {"feature": list(feature_names(stretches.modes, order))},
+    )
+
+
+def describe(result: xr.Dataset) -> str:
+    """The outcome of `steadiness`, in a sentence or two."""
+    if np.isnan(result["p_value"]):
+        return "The shots are too few to show drift."
+    if not result["drifted"]:
+        error = np.nanmin(result["trend_stderr"])
+        return (
+            f"No drift shows (p = {float(result['p_value']):.2g}). The best known rate would show "
+            f"a trend of {4 * error:.1%} from start to end."
+        )
+    clearest = result.isel(feature=by_clarity(result)[0])
+    return (
+        f"The rates drift (p {_below(float(result['p_value']))}). That of "
+        f"{clearest['feature'].item()} varies by {float(clearest['variation']):.1%} beyond shot "
+        f"noise, with a trend of {float(clearest['trend']):+.1%} from start to end."
+    )
+
+
+def by_clarity(result: xr.Dataset) -> Ints:
+    """The places of the tested rates, from the one that drifts most clearly."""
+    p, size = (
+        result["feature_p_value"].values,
+        (result["variation"] / result["trend_stderr"]).values,
+    )
+    return np.lexsort((-size, p))[: np.isfinite(p).sum()]
+
+
+def _below(p: float) -> str:
+    return "< 1e-10" if p < 1e-10 else f"= {p:.2g}"
+
+
+def _shares(tested: Bools, modes: int) -> Floats:
+    single = np.arange(len(tested)) < modes
+    singles, pairs = (tested & single).sum(), (tested & ~single).sum()
+    kinds = 2 * max(1, int(singles > 0) + int(pairs > 0))
+    return np.asarray(1 / (kinds * np.where(single, singles, pairs).clip(1)))

@@ -1,0 +1,89 @@
+"""Which shots show a source by itself: the circuits in which a detector sees one source only."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.model.chip import light_of
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.profile import DeviceProfile
+
+#: A source that brings less than this share of a detector's light does not count as mixed in.
+STRAY = 1e-3
+ENTRIES_AT_A_TIME = 1_000_000
+
+
+class View(NamedTuple):
+    """The circuits, all of one setting, from which one detector is judged."""
+
+    circuits: tuple[int, ...]
+    #: The one source that it sees there, if there is just one.
+    source: int | None = None
+    #: The share of that source's light which the interferometer leads to it.
+    coupling: float = 1.0
+    asked_r: float = np.nan
+
+
+def choose_views(profile: DeviceProfile, circuits: Circuits, shots: Ints) -> list[View]:
+    """For each detector, of the settings that have `shots`, the best that does not mix sources.
+
+    Best is one source lit alone, which a wrong phase cannot mix with another, and then the most
+    light. A detector with no such setting gets the brightest.
+    """
+    settings = np.column_stack(list(circuits.settings().values()))
+    _, first, setting = np.unique(settings, axis=0, return_index=True, return_inverse=True)
+    setting = setting.ravel()
+    held, distinct = np.bincount(setting, shots), circuits[first]
+
+    def members(chosen: np.intp) -> tuple[int, ...]:
+        return tuple(np.flatnonzero((setting == chosen) & (shots > 0)).tolist())
+
+    photons = np.sinh(distinct.squeezing) ** 2
+    in_all = (
+        photons.sum(axis=1)
+        if distinct.state_photons is None
+        else distinct.state_photons.sum(axis=1)
+    )
+    brightest = View(members(np.where(held > 0, in_all * held, -1).argmax()))
+    if circuits.state_kind is not None:
+        return [brightest] * profile.modes
+
+    source, coupling, light = _sole_sources(profile, distinct, photons)
+    light *= held[:, None]
+    alone = light * ((photons > 0).sum(axis=1, keepdims=True) == 1)
+    # Where all sources reach a detector equally well, it takes the one of its own number.
+    merit = np.where(alone.any(axis=0), alone, light) * (
+        1 + 1e-6 * (source == range(profile.n_sources))
+    )
+    views = []
+    for detector, best in enumerate(merit.argmax(axis=0)):
+        own = int(source[best, detector])
+        seen = View(members(best), own, coupling[best, detector], distinct.squeezing[best, own])
+        views.append(seen if merit[best, detector] > 0 else brightest)
+    return views * (profile.modes // profile.n_sources)
+
+
+def vacuum_probes(circuits: Circuits, shots: Ints) -> tuple[int, ...]:
+    if circuits.state_kind is not None:
+        return ()
+    return tuple(np.flatnonzero(~circuits.squeezing.any(axis=1) & (shots > 0)).tolist())
+
+
+def _sole_sources(
+    profile: DeviceProfile, circuits: Circuits, photons: Floats
+) -> tuple[Ints, Floats, Floats]:
+    """Over (circuit, detector): the main source, its coupling, and its light or, if mixed, 0."""
+    size, found = profile.n_sources, []
+    step = max(1, ENTRIES_AT_A_TIME // profile.modes**2)
+    for start in range(0, len(circuits), step):
+        part = slice(start, start + step)
+        transfer = light_of(profile.nominal(), circuits[part]).transfer[:, :size, :size]
+        coupling = (abs(transfer) ** 2).round(12) * np.ones((len(photons[part]), 1, 1))
+        light = coupling * photons[part, None]
+        source, most = light.argmax(axis=2), light.max(axis=2)
+        unmixed = most >= (1 - STRAY) * light.sum(axis=2)
+        own = np.take_along_axis(coupling, source[..., None], axis=2)[..., 0]
+        found.append((source, own, most * unmixed))
+    source, coupling, light = map(np.concatenate, zip(*found, strict=True))
+    return source, coupling, light

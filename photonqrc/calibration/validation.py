@@ -1,0 +1,222 @@
+"""Do a run's shots agree with its twin?"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.calibration.validation_cause import Cause, likely_cause
+from photonqrc.calibration.validation_counts import Comparison
+from photonqrc.calibration.validation_cumulants import compare_cumulants, highest_order
+from photonqrc.calibration.validation_events import Events
+from photonqrc.calibration.validation_verdict import (
+    FALSE_ALARMS,
+    Finding,
+    Ratio,
+    findings,
+    likelihood_ratios,
+    mismatch,
+    smallest_changes,
+)
+from photonqrc.counts.features import count_features
+from photonqrc.counts.sums import feature_sums
+from photonqrc.counts.table import BlockSource, shots_by_circuit
+from photonqrc.errors import InputError, LimitError
+from photonqrc.run import Run, RunLike, open_run
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.profile import DeviceLike, DeviceProfile, load_profile
+from photonqrc.spec.setup import RunRecord
+from photonqrc.store.calibrations import record_in_force
+
+TOLERANCE = 0.02
+MAX_TOLERANCE = 0.25
+MAX_MODES = 256
+#: Circuits times events.
+MAX_CELLS = 20_000_000
+#: Shots that would not show the loss of this share of the light tell nothing.
+BLIND = 0.5
+
+
+def validate(
+    run: RunLike, *, device: DeviceLike | None = None, tolerance: float = TOLERANCE
+) -> xr.Dataset:
+    """Test all shots of `run` against its twin, or against the present twin of `device`.
+
+    The chance of an event that takes k photons may be off by a factor (1 + `tolerance`)^k, and by
+    what the calibration leaves open. A chip within that fails at most one time in a hundred.
+
+    `consistent` is the verdict. It is false too where the shots are not `conclusive`, and the
+    attributes `verdict`, `summary` and `cause` say why. The evidence is over `family` (the most
+    telling count of each), `order` and `feature` (cumulants), `total`, and `rival` (likelihood
+    ratios). `detectable` is the fall in a typical detector's rate that would have been caught.
+    """
+    run = open_run(run)
+    record = run.setup.record if device is None else _on_device(run, load_profile(device))
+    if run.setup.circuits is None:
+        raise InputError(
+            f"{run.path} holds imported shots and no circuits, so no model predicts them. Import "
+            "the shots with --experiment, or use characterize, which needs only shots."
+        )
+    filled = np.unique(run.stored.blocks.circuit[run.stored.blocks.shots > 0])
+    if not len(filled):
+        raise InputError(f"{run.path} holds no shots yet. Run its experiment first.")
+    covariance = None if record.calibration is None else np.array(record.calibration.covariance)
+    source, circuits = run.stored.select(filled), run.setup.circuits[filled]
+    result = validate_counts(record.twin, source, circuits, covariance, tolerance, filled)
+    return result.assign_attrs(device=record.profile.name, twin=record.twin_origin)
+
+
+def validate_counts(
+    twin: DeviceProfile,
+    source: BlockSource,
+    circuits: Circuits,
+    covariance: Floats | None = None,
+    tolerance: float = TOLERANCE,
+    numbers: Ints | None = None,
+) -> xr.Dataset:
+    """`validate` for `circuits` that all have shots, and go by `numbers` in messages."""
+    events = _events(twin, circuits, tolerance)
+    sums = feature_sums(source, highest_order(twin.modes))
+    pairs = sums.events[:, twin.modes : count_features(twin.modes, 2)]
+    observed, patterns = events.count(source, pairs)
+    shots = shots_by_circuit(source).astype(float)
+    comparison = Comparison(twin, covariance, circuits, events, shots, observed)
+
+    numbers = np.arange(len(shots)) if numbers is None else numbers
+    found = findings(comparison, tolerance)
+    ratios = likelihood_ratios(comparison, patterns, tolerance)
+    p_value = min([f.p_value for f in found.values()] + [r.p_value for r in ratios.values()])
+    changes = smallest_changes(comparison, tolerance)
+    failed = p_value < FALSE_ALARMS
+    conclusive = failed or changes[-events.largest_total] < BLIND
+    cause = _cause(comparison, found, ratios, tolerance, numbers) if failed else Cause("", "")
+    scalars = {
+        "consistent": conclusive and not failed,
+        "conclusive": conclusive,
+        "p_value": p_value,
+        "mismatch": mismatch(comparison),
+        "detectable": min(1.0, np.median(changes[: twin.modes])),
+        "explained": cause.explained,
+        "shots": sum(source.block_shots.tolist()),
+        "circuits": len(shots),
+    }
+    cumulants = compare_cumulants(comparison, sums)
+    result = cumulants.assign(scalars | _evidence(found, ratios, numbers) | _totals(comparison))
+    result.attrs |= {
+        "verdict": "inconsistent" if failed else "consistent" if conclusive else "inconclusive",
+        "tolerance": tolerance,
+        "false_alarms": FALSE_ALARMS,
+        "cause_kind": cause.kind,
+        "cause": cause.text,
+        "total_of": "clicks" if events.clicks else "photons",
+        "watched": events.watched.tolist(),
+    }
+    return result.assign_attrs(summary=_summary(result))
+
+
+def _on_device(run: Run, profile: DeviceProfile) -> RunRecord:
+    own = run.profile
+    if run.setup.circuits is not None and (own.modes, own.paired) != (
+        profile.modes,
+        profile.paired,
+    ):
+        raise InputError(
+            f"{run.path} ran on {own.modes} modes with {own.sources.kind} sources, and device "
+            f'"{profile.name}" has {profile.modes} with {profile.sources.kind} sources. Name a '
+            "device that can run the same circuits."
+        )
+    return run.setup.record.changed(profile=profile, calibration=record_in_force(profile))
+
+
+def _events(twin: DeviceProfile, circuits: Circuits, tolerance: float) -> Events:
+    if not 0 <= tolerance <= MAX_TOLERANCE:
+        raise InputError(
+            f"tolerance = {tolerance:g} must be from 0 to {MAX_TOLERANCE:g}. It is a share: give "
+            "0.02 for 2%."
+        )
+    if circuits.state_kind is not None:
+        raise InputError(
+            "Validation judges squeezed light, and these circuits inject other states. Compare "
+            "their features with those of --exact."
+        )
+    if twin.modes > MAX_MODES:
+        raise LimitError(f"The run has {twin.modes} modes, and validation takes up to {MAX_MODES}.")
+    events = Events.for_chip(twin, circuits)
+    if len(circuits) > (most := MAX_CELLS // len(events.each)):
+        raise LimitError(
+            f"The run has {len(circuits):,} circuits, and on this chip validation takes up to "
+            f"{most:,}. Validate a shorter run of the same chip."
+        )
+    return events
+
+
+def _cause(
+    comparison: Comparison,
+    found: dict[str, Finding],
+    ratios: dict[str, Ratio],
+    tolerance: float,
+    numbers: Ints,
+) -> Cause:
+    rival = min(ratios, key=lambda name: ratios[name].observed)
+    cause = likely_cause(comparison, tolerance, rival if ratios[rival].observed < 0 else None)
+    if cause.kind != "unknown" or len(numbers) < 3 or not _fails(found):
+        return cause
+    worst = comparison.worst_circuit()
+    if _fails(findings(comparison.without(worst), tolerance)):
+        return cause
+    return Cause("one circuit", f"Circuit {numbers[worst]} is off, and the others agree.")
+
+
+def _fails(found: dict[str, Finding]) -> bool:
+    return any(finding.p_value < FALSE_ALARMS for finding in found.values())
+
+
+def _evidence(found: dict[str, Finding], ratios: dict[str, Ratio], numbers: Ints) -> dict[str, Any]:
+    families = sorted(found, key=lambda name: (not name.startswith("order"), name))
+    p_value, event, where, observed, expected = zip(
+        *(found[name] for name in families), strict=True
+    )
+    ratio, if_twin, if_rival, rival_p_value = map(list, zip(*ratios.values(), strict=True))
+    places = [place if isinstance(place, str) else f"circuit {numbers[place]}" for place in where]
+    return {
+        "family": families,
+        "family_p_value": ("family", list(p_value)),
+        "event": ("family", list(map(str, event))),
+        "event_in": ("family", places),
+        "observed": ("family", np.array(observed, np.int64)),
+        "expected": ("family", list(expected)),
+        "rival": list(ratios),
+        "log_ratio": ("rival", ratio),
+        "log_ratio_if_twin": ("rival", if_twin),
+        "log_ratio_if_rival": ("rival", if_rival),
+        "rival_p_value": ("rival", rival_p_value),
+    }
+
+
+def _totals(comparison: Comparison) -> dict[str, Any]:
+    """Shots by their total. The last entry holds that total or more."""
+    shots, *tails, _ = (
+        values[0, -comparison.events.largest_total :] for values in comparison.pooled
+    )
+    observed, expected = (-np.diff(tail, prepend=shots[0], append=0) for tail in tails)
+    return {
+        "total": np.arange(len(observed)),
+        "shots_by_total": ("total", observed.astype(np.int64)),
+        "twin_by_total": ("total", expected.clip(0)),
+    }
+
+
+def _summary(result: xr.Dataset) -> str:
+    within = f"a tolerance of {100 * result.tolerance:g}%"
+    if not result["conclusive"]:
+        return (
+            "The shots are too few to tell, or the twin is too uncertain: the loss of half of the "
+            "light would go unnoticed. Take more shots."
+        )
+    if result["consistent"]:
+        return (
+            f"The shots agree with the twin, within {within}. A fall of "
+            f"{float(result['detectable']):.1%} in a typical detector's rate would have shown."
+        )
+    return f"The shots do not agree with the twin, within {within}. {result.cause}"

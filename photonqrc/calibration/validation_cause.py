@@ -1,0 +1,181 @@
+"""The likely cause of a mismatch: the one change to the twin that explains most of it.
+
+Causes are scored on the events of one or two detectors, summed over groups of circuits.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.calibration.rivals import click_patterns, coincidences
+from photonqrc.calibration.validation_counts import ROUNDING, Comparison
+from photonqrc.model.chip import light_of
+from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT, Parameters
+
+#: The share of the misfit that a cause must explain to be named.
+EXPLAINED = 0.75
+#: What a fitted number must gain, in the units of chi-square.
+PRICE = 10
+SUSPECTS = 4
+MOST_SOURCES = 16
+MOST_PHASES = 60
+LEAST_TOLERANCE = 1e-3
+
+
+class Cause(NamedTuple):
+    kind: str
+    text: str
+    #: The share of the misfit beyond noise that goes away.
+    explained: float = np.nan
+
+
+class _Trial(NamedTuple):
+    kind: str
+    text: str
+    #: (group, event)
+    expected: Floats
+    fitted: int = 1
+
+
+def likely_cause(comparison: Comparison, tolerance: float, rival: str | None) -> Cause:
+    """`rival` is the light that the likelihood ratios favour over the twin's, if any."""
+    suspects = _Suspects(comparison, tolerance)
+    trials = [*suspects.swaps(), *suspects.changes()]
+    best = min(trials, key=lambda t: suspects.misfit(t.expected).sum() + PRICE * t.fitted)
+    judged = np.ones(comparison.events.n_simple, bool)
+    if rival is not None:
+        other = suspects.rival(rival)
+        watched = comparison.events.watched_set[: len(judged)] > 0
+        if (suspects.misfit(other.expected) - suspects.misfit(best.expected))[watched].sum() < 0:
+            best, judged = other, watched
+    before, after = (
+        (suspects.misfit(expected) - suspects.noise)[judged].sum()
+        for expected in (suspects.expected, best.expected)
+    )
+    explained = min(1.0, 1 - after / before) if before - after > PRICE < before else 0.0
+    if explained >= EXPLAINED:
+        return Cause(best.kind, best.text, explained)
+    return Cause(
+        "unknown",
+        "No one change explains it. Check that the shots belong to these circuits, in this order, "
+        "and calibrate again.",
+    )
+
+
+class _Suspects:
+    def __init__(self, comparison: Comparison, tolerance: float) -> None:
+        self.comparison, self.events = comparison, comparison.events
+        self.simple = self.events.each[: self.events.n_simple]
+        self.circuits = comparison.circuits[comparison.sample]
+        _, self.observed, self.expected, doubt = (
+            values[:, : len(self.simple)] for values in comparison.grouped
+        )
+        # The tolerance keeps the commonest events from outweighing the rest.
+        relative = max(tolerance / 2, LEAST_TOLERANCE) * self.events.photons[: len(self.simple)]
+        by_chance = 1 + doubt / (self.expected + 1)
+        self.variance = by_chance + relative**2 * self.expected
+        self.noise = (by_chance * self.expected.clip(max=1) / self.variance).sum(axis=0)
+        blame = np.zeros(self.events.modes)
+        for event, misfit in zip(self.simple, self.misfit(self.expected), strict=True):
+            blame[list(event.detectors)] += misfit
+        self.detectors: list[int] = sorted(np.argsort(-blame)[:SUSPECTS].tolist())
+
+    def residuals(self, expected: Floats) -> Floats:
+        """Square roots give a count the same variance whatever its mean."""
+        gap = np.sqrt(self.observed + 0.25) - np.sqrt(expected.clip(0) + 0.25)
+        return np.asarray(2 * gap / np.sqrt(self.variance))
+
+    def misfit(self, expected: Floats) -> Floats:
+        return np.asarray((self.residuals(expected) ** 2).sum(axis=0))
+
+    def swaps(self) -> Iterator[_Trial]:
+        place = {event[1:]: k for k, event in enumerate(self.simple)}
+        for a, b in combinations(self.detectors, 2):
+            other = {a: b, b: a}
+            moved = [
+                place[tuple(sorted(other.get(d, d) for d in detectors)), photons]
+                for _, detectors, photons in self.simple
+            ]
+            each = self.comparison.shots[:, None] * self.comparison.chances[:, moved]
+            text = f"Detectors {a} and {b} are swapped."
+            yield _Trial("swapped detectors", text, self.comparison.by_group(each))
+
+    def rival(self, kind: str) -> _Trial:
+        light = light_of(self.comparison.twin, self.circuits)
+        together = coincidences(click_patterns(light, self.events.watched, kind))
+        chances = together[:, self.events.watched_set[: len(self.simple)]] + ROUNDING
+        text = f"The light is not the twin's: {kind} light fits the shots."
+        return _Trial(f"{kind} light", text, self.comparison.scaled_up(chances))
+
+    def changes(self) -> Iterator[_Trial]:
+        twin = self.comparison.twin
+        for k in self.detectors:
+            yield self._scaled("transmission", f"The transmission to detector {k}", OUTPUT, k)
+            yield self._added("dark counts", f"The dark counts of detector {k} are", DARK, k)
+        if twin.n_sources <= MOST_SOURCES:
+            for k in range(twin.modes):
+                yield self._scaled("transmission", f"The transmission into mode {k}", INPUT, k)
+            for k in range(twin.n_sources):
+                yield self._scaled("squeezing", f"The squeezing r of source {k}", SCALE, k)
+        every = slice(None)
+        yield self._scaled("transmission", "The transmission of all modes", OUTPUT, every)
+        yield self._scaled("squeezing", "The squeezing r of all sources", SCALE, every)
+        yield self._added("dark counts", "The dark counts of all detectors are", DARK, every)
+        yield self._added("Schmidt number", "The sources' Schmidt number is", SCHMIDT, every)
+        if twin.mesh and self.circuits.phases is not None and 0 < twin.n_phases <= MOST_PHASES:
+            yield self._phases()
+
+    def _scaled(self, kind: str, what: str, key: str, which: int | slice) -> _Trial:
+        (change,), expected = self._fit(key, which, lambda old, x: old * (1 + x), (-1, 3))
+        return _Trial(kind, f"{what} is {abs(change):.1%} {_side(change)} the twin's.", expected)
+
+    def _added(self, kind: str, what: str, key: str, which: int | slice) -> _Trial:
+        (change,), expected = self._fit(key, which, np.add, (-1, 1))
+        return _Trial(kind, f"{what} {abs(change):.2g} {_side(change)} the twin's.", expected)
+
+    def _phases(self) -> _Trial:
+        size = self.comparison.twin.n_phases
+        changes, expected = self._fit(OFFSETS, slice(None), np.add, (-np.pi, np.pi), size)
+        worst = abs(changes).argmax()
+        text = (
+            f"The mesh's phases have moved: phase {worst} most, by about {changes[worst]:+.2f} rad."
+        )
+        return _Trial("phases", text, expected, size // 2)
+
+    def _fit(
+        self,
+        key: str,
+        which: int | slice,
+        change: Callable[[Floats, Floats], Floats],
+        bounds: tuple[float, float],
+        size: int = 1,
+    ) -> tuple[Floats, Floats]:
+        """The best `change` to some values of one key, and the shots that it leads to."""
+        parameters = Parameters(self.comparison.twin)
+        start = parameters.of(self.comparison.twin)
+        places: Ints = np.atleast_1d(np.arange(len(start))[parameters.parts[key]][which])
+
+        def expected(x: Floats) -> Floats:
+            vector = start.copy()
+            vector[places] = change(start[places], x)
+            chip = parameters.profile_at(parameters.physical(vector))
+            chances = self.events.simple_chances(chip, self.circuits)
+            return self.comparison.scaled_up(chances + ROUNDING)
+
+        # Start just inside the range of values that stand at its end, as a transmission of 1 does.
+        first = np.full(size, 1e-4 if key in (DARK, SCHMIDT) else -1e-4)
+
+        def residuals(step: Floats) -> Floats:
+            # A slight pull keeps what the shots cannot see where it was.
+            return np.append(self.residuals(expected(first + step)), 3 * step)
+
+        step = least_squares(residuals, 0 * first, bounds=bounds, ftol=1e-3, max_nfev=15).x
+        return first + step, expected(first + step)
+
+
+def _side(change: float) -> str:
+    return "above" if change > 0 else "below"

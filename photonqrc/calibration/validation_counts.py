@@ -1,0 +1,144 @@
+"""Counted events beside the twin's, for single circuits and summed over groups of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.calibration.validation_events import Events
+from photonqrc.spec.calibration import Parameters
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.profile import DeviceProfile
+
+#: What rounding may add to a chance, or take from it.
+ROUNDING = 1e-14
+STEP = 1e-6
+GROUPS = 3
+#: With fewer circuits, each is a group of its own.
+FEWEST_TO_GROUP = 2 * GROUPS
+
+
+class Cells(NamedTuple):
+    """Numbers of shots over (row, event). A row is a circuit or a group of circuits."""
+
+    shots: Floats
+    observed: Floats
+    expected: Floats
+    #: The variance of `expected`, from the calibration.
+    doubt: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    twin: DeviceProfile
+    #: Of the twin's parameter vector, where it was fitted.
+    covariance: Floats | None
+    circuits: Circuits
+    events: Events
+    #: (circuit,)
+    shots: Floats
+    #: (circuit, event)
+    observed: Floats
+
+    @cached_property
+    def chances(self) -> Floats:
+        return self.events.chances(self.twin, self.circuits) + ROUNDING
+
+    @cached_property
+    def group(self) -> Ints:
+        """(circuit, event): the third of the circuits, by the twin's chance, that each is in.
+
+        Errors that cancel over all circuits, as those of phases do, remain within a third.
+        """
+        size = len(self.shots)
+        rank = self.chances.argsort(axis=0, kind="stable").argsort(axis=0)
+        return rank * self.n_groups // size
+
+    @property
+    def n_groups(self) -> int:
+        return GROUPS if len(self.shots) >= FEWEST_TO_GROUP else len(self.shots)
+
+    @cached_property
+    def sample(self) -> Ints:
+        """The circuits on which the effect of a change to the twin is worked out."""
+        return spread(len(self.shots), int(np.clip(30_000 // self.twin.modes**2, 6, 200)))
+
+    @cached_property
+    def singly(self) -> Cells:
+        """A circuit outside the sample is taken to be as uncertain as the worst within it."""
+        variance = self._variance(self._slopes)
+        doubt = self.chances * (variance / self.chances[self.sample]).max(axis=0)
+        doubt[self.sample] = variance
+        shots = np.broadcast_to(self.shots[:, None], doubt.shape)
+        return Cells(shots, self.observed, shots * self.chances, shots**2 * doubt)
+
+    @cached_property
+    def grouped(self) -> Cells:
+        shots, observed, expected = map(self.by_group, self.singly[:3])
+        return Cells(shots, observed, expected, self._variance(self._group_slopes))
+
+    @cached_property
+    def pooled(self) -> Cells:
+        shots, observed, expected = (a.sum(axis=0, keepdims=True) for a in self.singly[:3])
+        slopes = self._group_slopes.sum(axis=1, keepdims=True)
+        return Cells(shots, observed, expected, self._variance(slopes))
+
+    def worst_circuit(self) -> int:
+        _, observed, expected, _ = (values[:, : self.events.n_simple] for values in self.singly)
+        return int(((np.sqrt(observed) - np.sqrt(expected)) ** 2).sum(axis=1).argmax())
+
+    def without(self, circuit: int) -> Self:
+        rest = np.delete(np.arange(len(self.shots)), circuit)
+        shots, observed = self.shots[rest], self.observed[rest]
+        return replace(self, circuits=self.circuits[rest], shots=shots, observed=observed)
+
+    def scaled_up(self, chances: Floats) -> Floats:
+        """(…, group, event): the shots that (…, sample, event) chances stand for in all circuits.
+
+        `chances` may stop short of the last events.
+        """
+        shots = self._stands_for[..., : chances.shape[-1]]
+        return np.asarray(np.einsum("gce,...ce->...ge", shots, chances))
+
+    @cached_property
+    def _stands_for(self) -> Floats:
+        groups = np.arange(self.n_groups)[:, None, None]
+        shots = (self.group[self.sample] == groups) * self.shots[self.sample, None]
+        # A group with no circuit in the sample borrows them all.
+        shots = np.where(shots.any(axis=1, keepdims=True), shots, 1.0)
+        in_sample = (shots * self.chances[self.sample]).sum(axis=1)
+        in_all = self.by_group(self.shots[:, None] * self.chances)
+        return np.asarray(shots * (in_all / in_sample)[:, None])
+
+    def by_group(self, values: Floats) -> Floats:
+        """(group, event): sums of (circuit, event) values, which may stop short too."""
+        group = self.group[:, : values.shape[1]]
+        return np.array([values.sum(axis=0, where=group == g) for g in range(self.n_groups)])
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        """(parameter, sample, event), by forward differences."""
+        here = self.chances[self.sample] - ROUNDING
+        if self.covariance is None:
+            return np.zeros((0, *here.shape))
+        parameters, circuits = Parameters(self.twin), self.circuits[self.sample]
+        vectors = parameters.of(self.twin) + STEP * np.eye(len(parameters))
+        moved = [self.events.chances(parameters.profile_at(v), circuits) for v in vectors]
+        return (np.array(moved) - here) / STEP
+
+    @cached_property
+    def _group_slopes(self) -> Floats:
+        return self.scaled_up(self._slopes)
+
+    def _variance(self, slopes: Floats) -> Floats:
+        if self.covariance is None:
+            return np.zeros(slopes.shape[1:])
+        return np.asarray((np.tensordot(self.covariance, slopes, 1) * slopes).sum(axis=0).clip(0))
+
+
+def spread(size: int, most: int) -> Ints:
+    """Up to `most` of `size` places, evenly spaced."""
+    taken = min(size, most)
+    return np.arange(taken) * size // taken

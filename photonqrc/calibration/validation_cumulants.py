@@ -1,0 +1,111 @@
+"""Joint cumulants of distinct detectors: the part of a correlation that lower orders leave open."""
+
+from itertools import combinations
+
+import numpy as np
+import xarray as xr
+
+from photonqrc.arrays import Floats
+from photonqrc.calibration.validation_counts import Comparison
+from photonqrc.counts.features import feature_modes, feature_names
+from photonqrc.counts.sums import Sums
+from photonqrc.model.exact import exact_features
+from photonqrc.spec.profile import Detectors
+
+#: A ceiling is ignored where it is reached in less than this share of a detector's clicks.
+SELDOM = 1e-3
+
+
+def highest_order(modes: int) -> int:
+    return min(modes, 4 if modes <= 10 else 3 if modes <= 16 else 2)
+
+
+def compare_cumulants(comparison: Comparison, sums: Sums) -> xr.Dataset:
+    """Those of the counts or, where the detectors often saturate, of the clicks.
+
+    `slope` is that of the shots' cumulants against the twin's over all circuits, weighted by shots.
+    Its error comes from their scatter.
+    """
+    twin, shots = comparison.twin, comparison.shots[:, None]
+    order, clicks = highest_order(twin.modes), _saturates(comparison)
+    kind = "click" if clicks else "number"
+    detectors = Detectors.model_construct(kind=kind, dark_counts=twin.detectors.dark_counts)
+    exact = exact_features(
+        twin.model_copy(update={"detectors": detectors}), comparison.circuits, order
+    )
+    model = cumulants(exact, twin.modes, order)
+    measured = cumulants((sums.events if clicks else sums.total) / shots, twin.modes, order, shots)
+    orders = np.array([len(members) for members in feature_modes(twin.modes, order)])
+    weight = shots * (shots >= orders)
+    slope, error = np.transpose(
+        [_slope(*(a[:, orders == k] for a in (model, measured, weight))) for k in np.unique(orders)]
+    )
+    with np.errstate(invalid="ignore"):
+        measured, model = ((weight * a).sum(axis=0) / weight.sum(axis=0) for a in (measured, model))
+    return xr.Dataset(
+        {
+            "cumulant": ("feature", measured),
+            "twin_cumulant": ("feature", model),
+            "slope": ("order", slope),
+            "slope_stderr": ("order", error),
+        },
+        {
+            "feature": list(feature_names(twin.modes, order)),
+            "feature_order": ("feature", orders),
+            "order": np.unique(orders),
+        },
+        {"cumulants_of": "clicks" if clicks else "counts"},
+    )
+
+
+def cumulants(moments: Floats, modes: int, order: int, shots: Floats | None = None) -> Floats:
+    """(circuit, feature), from m(S) = Σ κ(T) m(S − T) over the subsets T that hold S's first mode.
+
+    Given the (circuit, 1) `shots` behind the moments, these are Fisher's k-statistics, which have
+    no bias. They need as many shots as their order, which is at most 4.
+    """
+    sets = feature_modes(modes, order)
+    moment = dict(zip(sets, moments.T, strict=True))
+    plain: dict[tuple[int, ...], Floats] = {}
+    for members in sets:
+        first, *rest = members
+        plain[members] = moment[members] - sum(
+            plain[first, *joined] * moment[tuple(m for m in rest if m not in joined)]
+            for size in range(len(rest))
+            for joined in combinations(rest, size)
+        )
+    if shots is None:
+        return np.column_stack(list(plain.values()))
+    n, unbiased = shots[:, 0], []
+    factor = np.cumprod([n / np.maximum(n - k, 1) for k in range(order)], axis=0)
+    for members, value in plain.items():
+        if len(members) == 4:
+            a, b, c, d = members
+            pairs = (
+                plain[a, b] * plain[c, d] + plain[a, c] * plain[b, d] + plain[a, d] * plain[b, c]
+            )
+            value = ((n + 1) * value + 2 * pairs) / n
+        unbiased.append(factor[len(members) - 1] * value)
+    return np.column_stack(unbiased)
+
+
+def _saturates(comparison: Comparison) -> bool:
+    events, ceiling = comparison.events, comparison.twin.detectors.ceiling
+    if ceiling is None:
+        return False
+    levels = comparison.pooled.expected[0, : events.modes * len(events.levels)]
+    by_level = levels.reshape(-1, events.modes).sum(axis=1)
+    return bool(by_level[events.levels <= min(ceiling)][-1] > SELDOM * by_level[0])
+
+
+def _slope(model: Floats, measured: Floats, weight: Floats) -> tuple[float, float]:
+    # Where the twin has none, as for independent detectors, only rounding is left.
+    if not (weight * abs(model) > 1e-12 * weight).any():
+        return np.nan, np.nan
+    leverage = weight * model**2
+    slope = (weight * model * measured).sum() / leverage.sum()
+    free = 1 - leverage / leverage.sum()
+    if free.min() < 1e-6:
+        return slope, np.nan
+    scatter = (weight * model * (measured - slope * model) / free) ** 2
+    return slope, np.sqrt(scatter.sum()) / leverage.sum()

@@ -1,0 +1,50 @@
+"""The result of `validate` as tables, for the terminal and the report."""
+
+import numpy as np
+import xarray as xr
+
+Rows = list[list[object]]
+
+
+def verdict_rows(result: xr.Dataset) -> Rows:
+    rows: Rows = [
+        ["verdict", result.verdict],
+        ["twin", f"{result.device}: {result.twin}"],
+        ["shots", f"{int(result['shots']):,} of {int(result['circuits']):,} circuits"],
+        ["p-value", f"{_p(result['p_value'])} (fails below {result.false_alarms:g})"],
+        ["mismatch", f"{float(result['mismatch']):.1%} in clicks and pairs, beyond shot noise"],
+    ]
+    if np.isfinite(explained := float(result["explained"])):
+        rows.append(
+            ["likely cause", f"{result.cause_kind}: explains {explained:.0%} of the misfit"]
+        )
+    return rows
+
+
+def count_rows(result: xr.Dataset) -> Rows:
+    rows: Rows = [["events", "p-value", "most telling", "in", "shots", "twin", "off by"]]
+    names = ("family", "family_p_value", "event", "event_in", "observed", "expected")
+    for family, p, event, where, seen, due in zip(*(result[n].values for n in names), strict=True):
+        off = f"{seen / due - 1:+.1%}" if due >= 1 else None
+        rows.append([family, _p(p), event, where, seen, f"{due:,.{int(due < 1000)}f}", off])
+    return rows
+
+
+def cumulant_rows(result: xr.Dataset) -> Rows:
+    rows: Rows = [[f"cumulants of {result.cumulants_of}", "shots / twin", "±"]]
+    columns = (result[name].values for name in ("order", "slope", "slope_stderr"))
+    return rows + [[f"order {k}", slope, error] for k, slope, error in zip(*columns, strict=True)]
+
+
+def rival_rows(result: xr.Dataset) -> Rows:
+    rows: Rows = [["rival light", "ln(twin / rival)", "if twin", "if rival", "favoured"]]
+    names = ("rival", "log_ratio", "log_ratio_if_twin", "log_ratio_if_rival")
+    for rival, *logs in zip(*(result[name].values for name in names), strict=True):
+        decided = abs(logs[0]) > -np.log(result.false_alarms)
+        favoured = "neither" if not decided else "twin" if logs[0] > 0 else "rival"
+        rows.append([rival, *(f"{round(log, 1) + 0:,.1f}" for log in logs), favoured])
+    return rows
+
+
+def _p(value: xr.DataArray) -> str:
+    return "< 1e-300" if value < 1e-300 else f"{float(value):.2g}"

@@ -1,0 +1,87 @@
+"""`photonqrc characterize`."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from photonqrc.cli.common import Json, RunPath, show
+from photonqrc.wording import plain
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Row = dict[str, Any]
+
+
+def characterize(
+    run: RunPath,
+    input: Annotated[
+        int | None, typer.Option("--input", metavar="N", help="Use this input's shots only.")
+    ] = None,
+    pool: Annotated[
+        bool, typer.Option("--pool", help="Imported shots: all inputs had the same setting.")
+    ] = False,
+    sources: Annotated[
+        str | None,
+        typer.Option(
+            "--sources",
+            metavar="KIND",
+            help="Imported shots: each detector saw one single-mode or two-mode source.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Fit each source's squeezing, transmission and Schmidt number, from the shots alone."""
+    from photonqrc.calibration import characterization
+
+    result = characterization.characterize(run, input=input, pool=pool, sources=sources)
+    facts = {"modes": records(result, "mode"), "pairs": records(result, "pair")}
+    summary = facts | {"drift_p_value": result["drift_p_value"]} | result.attrs
+    show(summary, _rows(summary), as_json)
+
+
+def _rows(summary: Row) -> Iterator[list[Any]]:
+    modes = summary["modes"]
+    names = ("mean", "g2", "r", "transmission", "schmidt_number")
+    yield ["mode", "circuit", "mean", "g2", "r", "transmission", "Schmidt number", "χ² (dof), p"]
+    for mode in modes:
+        yield [mode["mode"], mode["circuit"], *(_value(mode, name) for name in names), _fit(mode)]
+    if fitted := [mode for mode in modes if mode["source"] is not None]:
+        yield from ([], ["With one Schmidt mode:"])
+    for mode in fitted:
+        values = (_value(mode, f"one_schmidt_{name}") for name in ("r", "transmission"))
+        yield [mode["mode"], mode["circuit"], "", "", *values, "1", _fit(mode, "one_schmidt_")]
+    yield []
+    for pair in summary["pairs"]:
+        yield [f"Noise reduction factor of modes {pair['pair']}: {_value(pair, 'noise_reduction')}"]
+    for remark in dict.fromkeys(mode["remark"] for mode in modes if mode["remark"]):
+        which = [str(mode["mode"]) for mode in modes if mode["remark"] == remark]
+        subject = "All modes" if len(which) == len(modes) > 2 else f"Mode {', '.join(which)}"
+        yield [f"{subject}: {remark}"]
+    yield [f"Drift: {summary['drift']}"]
+    yield from ([f"Assumed: {assumption}"] for assumption in summary["assumptions"])
+
+
+def _value(row: Row, name: str) -> str | None:
+    """To the second digit of its error."""
+    value, error = row[name], row[f"{name}_stderr"]
+    if value is None or not error:
+        return None if value is None else f"{value:.4g}"
+    digits = min(max(1 - math.floor(math.log10(error)), 0), 9)
+    return f"{value:.{digits}f} ± {error:.{digits}f}"
+
+
+def _fit(mode: Row, prefix: str = "") -> str | None:
+    chi_square, freedom, p = (mode[prefix + name] for name in ("chi_square", "freedom", "p_value"))
+    return None if p is None else f"{chi_square:.1f} ({freedom:.0f}), {p:.2g}"
+
+
+def records(result: "xr.Dataset", dim: str) -> list[Row]:
+    """The variables over `dim`, as one JSON object for each of its entries."""
+    columns = {name: plain(result[name]) for name in (dim, *result) if result[name].dims == (dim,)}
+    return [
+        dict(zip(map(str, columns), row, strict=True))
+        for row in zip(*columns.values(), strict=True)
+    ]

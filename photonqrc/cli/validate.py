@@ -1,0 +1,58 @@
+"""`photonqrc validate`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from photonqrc.cli.characterize import records
+from photonqrc.cli.common import Json, RunPath, print_json, print_table
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+#: An error exits with 1, and a misuse of the command line with 2.
+EXIT_CODES = {"consistent": 0, "inconsistent": 3, "inconclusive": 4}
+
+
+def validate(
+    run: RunPath,
+    device: Annotated[
+        str | None,
+        typer.Option("--device", metavar="DEVICE", help="Test against this device's twin."),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            "--tolerance",
+            metavar="SHARE",
+            help="How far a rate may be off, a photon. [default: 0.02]",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Test whether the shots agree with the twin.
+
+    Exits with 0 if they do, 3 if they do not, and 4 if they are too few to tell.
+    """
+    from photonqrc.calibration import validation, validation_tables
+
+    allowed = validation.TOLERANCE if tolerance is None else tolerance
+    result = validation.validate(run, device=device, tolerance=allowed)
+    if as_json:
+        print_json(_summary(result))
+    else:
+        for rows in (
+            validation_tables.verdict_rows,
+            validation_tables.count_rows,
+            validation_tables.cumulant_rows,
+            validation_tables.rival_rows,
+        ):
+            print_table([*rows(result), []])
+        print_table([[result.summary]])
+    raise typer.Exit(EXIT_CODES[result.verdict])
+
+
+def _summary(result: "xr.Dataset") -> dict[str, Any]:
+    scalars = {str(name): value for name, value in result.items() if not value.dims}
+    lists = {"families": "family", "cumulants": "order", "rivals": "rival", "totals": "total"}
+    return scalars | result.attrs | {key: records(result, dim) for key, dim in lists.items()}
