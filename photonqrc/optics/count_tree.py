@@ -39,11 +39,11 @@ Links = NDArray[np.uint32]
 
 #: Each Dₛ has 3^M coefficients.
 MAX_MODES = 14
-#: A node takes about 130 bytes.
+#: A node takes about 150 bytes.
 MAX_NODES = 2**24
 
-# Columns of `series`, after G, H₁ and H₂: |n|, and the chance that a prefix has not yet dealt out.
-_PHOTONS, _UNDEALT = 3, 4
+# Columns of `series`, after G, H₁ and H₂: |n|, a prefix's chance, and what of it is not dealt out.
+_PHOTONS, _WHOLE, _UNDEALT = 3, 4, 5
 # Columns of `tally`: a node's shots; and of a prefix, the shots not yet dealt out, its latest
 # continuation, its latest one of any weight, and whether a prefix above it still needs it.
 _SHOTS, _LEFT, _TIP, _WEIGHTY, _NEEDED = range(5)
@@ -51,6 +51,7 @@ _SHOTS, _LEFT, _TIP, _WEIGHTY, _NEEDED = range(5)
 # Coefficients below this share of the largest D are rounding errors. Dropping them keeps patterns
 # that cannot occur, such as odd totals without loss, at a chance of exactly zero.
 _ROUNDING = 2e-15
+_MOST_PHOTONS = np.iinfo(np.int16).max
 
 
 class _Nodes(NamedTuple):
@@ -67,7 +68,7 @@ class _Nodes(NamedTuple):
         return cls(
             np.empty((size, modes), np.int16),
             np.empty((size, modes), np.uint32),
-            np.empty((size, 5)),
+            np.empty((size, 6)),
             np.empty((size, 5), np.int64),
             np.empty(size, np.int64),
         )
@@ -182,7 +183,7 @@ def _split(
         live[prefix] = tally[prefix, _TIP] = tally[prefix, _WEIGHTY] = prefix
         tally[prefix, _LEFT] = tally[prefix, _SHOTS]
         tally[prefix, _SHOTS] = tally[prefix, _NEEDED] = 0
-        series[prefix, _UNDEALT] = series[prefix, 0]
+        series[prefix, _WHOLE] = series[prefix, _UNDEALT] = series[prefix, 0]
     series[0, 0] = vacuum
     first, end, count = ZERO, nodes, 0
     while first < end:
@@ -278,11 +279,20 @@ def _deal(node: int, prefix: int, stream: Stream, series: Floats, tally: Ints) -
     dealt = binomial(stream, tally[prefix, _LEFT], share)
     tally[node, _SHOTS] = dealt
     tally[prefix, _LEFT] -= dealt
-    weighty = tally[prefix, _WEIGHTY]
     if share > 1e-9:
         tally[prefix, _WEIGHTY] = node
-    elif series[node, _PHOTONS] > 2 * series[weighty, _PHOTONS] + 16:
-        # No true gap is this long. The continuations fell short of the prefix by a rounding error,
-        # and a shot landed there.
-        tally[weighty, _SHOTS] += tally[prefix, _LEFT]
+    elif _only_rounding_is_left(node, prefix, series, tally):
+        tally[tally[prefix, _WEIGHTY], _SHOTS] += tally[prefix, _LEFT]
         tally[prefix, _LEFT] = 0
+
+
+@kernel
+def _only_rounding_is_left(node: int, prefix: int, series: Floats, tally: Ints) -> bool:
+    """Whether the continuations have died out, short of the prefix's chance by a rounding error.
+
+    A long run of unlikely counts is not enough: on bright light the likely ones can lie far ahead.
+    """
+    photons = series[node, _PHOTONS]
+    died_out = photons > 2 * series[tally[prefix, _WEIGHTY], _PHOTONS] + 16
+    negligible = series[prefix, _UNDEALT] < 1e-6 * series[prefix, _WHOLE] + 5 * _ROUNDING
+    return bool((died_out and negligible) or photons >= _MOST_PHOTONS)

@@ -144,9 +144,15 @@ def test_the_brightest_source_follows_its_closed_form():
     assert p_value(draw(chip(1), one_circuit([3.0]), 10**13), chances) > 1e-3
 
 
-def test_the_brightest_pair_keeps_its_digits():
-    profile, circuits = chip(2), one_circuit([3.0, 2.5], haar(2, np.random.default_rng(1)))
-    counts = draw(profile, circuits, 10**7)
+@pytest.mark.parametrize(
+    ("r", "angle"),
+    # Behind an uneven splitter, the second count lies far above the first.
+    [([3.0, 2.5], 0.7), ([3.0, 0.1], 1.2), ([2.5, 0.0], 1.5)],
+)
+def test_the_brightest_pair_keeps_its_digits(r, angle):
+    splitter = np.cos(angle) * np.eye(2) + 1j * np.sin(angle) * np.eye(2)[::-1]
+    profile, circuits = chip(2), one_circuit(r, splitter)
+    counts = draw(profile, circuits, 10**7, "count tree")
     assert np.abs(z_scores(profile, circuits, counts, 2)).max() < 4
     assert not (counts.pattern.sum(axis=1) % 2).any()
 

@@ -11,6 +11,7 @@ from photonqrc.errors import LimitError
 from photonqrc.model.chip import light_of
 from photonqrc.model.sampling import check_cost, largest_block, sample_counts, sampling_cost
 from photonqrc.optics import count_tree
+from photonqrc.optics.draws import block_streams
 from photonqrc.optics.forecast import SAMPLERS as CHOICES
 from photonqrc.optics.forecast import forecast
 from photonqrc.spec.circuits import Circuits
@@ -85,6 +86,16 @@ def test_neighbouring_seeds_inputs_and_top_ups_are_unrelated(modes):
 def test_darkness(sampler):
     counts = draw(chip(3), one_circuit([0, 0, 0]), 10**13, sampler)
     assert counts.pattern.tolist() == [[0, 0, 0]]
+
+
+def test_shots_in_a_rounding_error_go_to_the_last_likely_count():
+    """With D = 1 only the count 0 is possible, and its chance is set a little short of 1."""
+    table = count_tree._Nodes.empty(100, 1)
+    table.pattern[0], table.series[0], table.tally[0] = 0, [1, 0, 0, 0, 0, 0], 10**13
+    stream, near = block_streams(1, *np.ones((3, 1)))[0], np.empty((2, 3), np.uint32)
+    nodes = count_tree._split(0, 1, 1 - 1e-10, np.zeros((3, 2)), np.zeros(1), stream, near, table)
+    assert 1 < nodes < 100
+    assert table.tally[:nodes, 0].tolist() == [10**13] + [0] * (nodes - 1)
 
 
 def test_an_empty_batch():
