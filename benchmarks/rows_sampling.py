@@ -14,6 +14,8 @@ from benchmarks.harness import Row, best_time, workload
 SHOTS = 100_000
 CLICK = {"detectors": {"kind": "click"}}
 
+#: A profile, a unitary and inputs on [0, 1].
+Setting = tuple[dict[str, Any], Any, Any]
 #: Takes the covariance matrix (x then p, vacuum 1) and a number of shots; gives each mode's mean.
 Peer = Callable[[Any, int], Any]
 
@@ -85,7 +87,7 @@ def piquasso_clicks(covariance: Any, shots: int) -> Any:
 
 def _row(
     work: str,
-    setting: tuple[dict[str, Any], Any, Any],
+    setting: Setting,
     max_r: float,
     peer_name: str,
     peer: Peer,
@@ -129,7 +131,8 @@ def lossy() -> Row:
     return _row("1e5 shots, lossy, 5 modes", setting, 0.3, peer_name, piquasso_table, 400)
 
 
-def x8() -> Row:
+def x8_setting() -> Setting:
+    """For max_r = 1."""
     _, unitary, _ = workload(4, 1, lossy=False)
     transmission = np.random.default_rng(8).uniform(0.15, 0.3, 8).tolist()
     profile = {
@@ -138,9 +141,13 @@ def x8() -> Row:
         "sources": {"kind": "two-mode"},
         "transmission": {"output": transmission},
     }
+    return profile, unitary, np.ones((20, 4))
+
+
+def x8() -> Row:
     peer = "Piquasso `ParticleNumberMeasurement` (cutoff 14)", partial(piquasso_numbers, 14)
     work = "1e5 shots of X8: r = 1, transmission 0.15 to 0.3"
-    return _row(work, (profile, unitary, np.ones((20, 4))), 1.0, *peer, 300, peer_shots=5000)
+    return _row(work, x8_setting(), 1.0, *peer, 300, peer_shots=5000)
 
 
 def clicks(modes: int, inputs: int, peer_name: str, peer: Peer) -> Row:
@@ -149,14 +156,18 @@ def clicks(modes: int, inputs: int, peer_name: str, peer: Peer) -> Row:
     return _row(work, (profile | CLICK, unitary, x), 0.3, peer_name, peer, 200)
 
 
-def many_modes(modes: int, shots: int, peer_shots: int, target: float) -> Row:
+def many_modes_setting(modes: int) -> Setting:
+    """For max_r = 0.5."""
     profile, unitary, x = workload(modes, 3, lossy=False)
-    setting = profile | {"transmission": {"output": 0.5}}, unitary, 0.6 + 0.4 * x
+    return profile | {"transmission": {"output": 0.5}}, unitary, 0.6 + 0.4 * x
+
+
+def many_modes(modes: int, shots: int, peer_shots: int, target: float) -> Row:
     peer = "Piquasso `ParticleNumberMeasurement` (cutoff 10)", partial(piquasso_numbers, 10)
     work = f"1e5 shots, r on [0.3, 0.5], transmission 0.5, {modes} modes"
     if shots < SHOTS:
         work += f", scaled from {shots:,}"
-    return _row(work, setting, 0.5, *peer, target, peer_shots, shots)
+    return _row(work, many_modes_setting(modes), 0.5, *peer, target, peer_shots, shots)
 
 
 ROWS: dict[int, Callable[[], Row]] = {

@@ -51,7 +51,7 @@ _SHOTS, _LEFT, _TIP, _WEIGHTY, _NEEDED = range(5)
 # Coefficients below this share of the largest D are rounding errors. Dropping them keeps patterns
 # that cannot occur, such as odd totals without loss, at a chance of exactly zero.
 _ROUNDING = 2e-15
-_MOST_PHOTONS = np.iinfo(np.int16).max
+_LARGEST_COUNT = np.iinfo(np.int16).max
 
 
 class _Nodes(NamedTuple):
@@ -91,8 +91,8 @@ def sample_count_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
             size *= 8
         if size > MAX_NODES:
             raise LimitError(
-                f"{shots[done]:,} shots of this light reach more than {MAX_NODES:,} patterns. "
-                "Ask for fewer shots at a time, or lower the squeezing."
+                f"{shots[done]:,} shots of this light reach more than {MAX_NODES:,} patterns, or "
+                f"a count above {_LARGEST_COUNT:,}. Ask for fewer shots, or lower the squeezing."
             )
     return Histograms.join(parts).saturated(light.ceiling)
 
@@ -188,7 +188,7 @@ def _split(
     first, end, count = ZERO, nodes, 0
     while first < end:
         first = _keep_needed(live, first, end, mode, pattern, below, tally)
-        if nodes + end - first > len(live):
+        if nodes + end - first > len(live) or count > _LARGEST_COUNT:
             return -1
         for place in range(first, end):
             prefix = node = live[place]
@@ -295,4 +295,4 @@ def _only_rounding_is_left(node: int, prefix: int, series: Floats, tally: Ints) 
     photons = series[node, _PHOTONS]
     died_out = photons > 2 * series[tally[prefix, _WEIGHTY], _PHOTONS] + 16
     negligible = series[prefix, _UNDEALT] < 1e-6 * series[prefix, _WHOLE] + 5 * _ROUNDING
-    return bool((died_out and negligible) or photons >= _MOST_PHOTONS)
+    return bool(died_out and negligible)

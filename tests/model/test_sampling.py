@@ -136,6 +136,13 @@ def test_the_mode_chain_matches_the_walrus_on_bright_light():
     assert p_value(draw(profile, circuits, 30_000, "mode chain"), chances) > 1e-3
 
 
+def test_the_mode_chain_finds_counts_far_above_the_earlier_ones():
+    splitter = np.cos(1.3) * np.eye(2) + 1j * np.sin(1.3) * np.eye(2)[::-1]
+    profile, circuits = chip(2), one_circuit([2.3, 0.1], splitter)
+    table = draw(profile, circuits, 10**8, "count tree")
+    assert homogeneity(draw(profile, circuits, 50_000, "mode chain"), table) > 1e-3
+
+
 def test_the_brightest_source_follows_its_closed_form():
     pairs, tanh = np.arange(4000), np.tanh(3.0)
     ways = special.gammaln(2 * pairs + 1) - 2 * special.gammaln(pairs + 1)
