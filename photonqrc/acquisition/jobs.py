@@ -94,7 +94,7 @@ class Jobs:
         else:
             self.identify(job, found)
 
-    def collect(self, job: Job) -> Ints | None:
+    def collect(self, job: Job, attempts: int = ATTEMPTS) -> Ints | None:
         """Store a finished job and give each block's shots; None if it is still running.
 
         A job that failed or came back empty is closed, and raises `JobFailed`.
@@ -102,7 +102,7 @@ class Jobs:
         job_id = job.id
         assert job_id is not None
         try:
-            counts = patiently(lambda: self.device.collect(job_id))
+            counts = patiently(lambda: self.device.collect(job_id), attempts)
             if counts is None:
                 return None
             if len(counts.multiplicity) == 0:
@@ -111,6 +111,10 @@ class Jobs:
             self.close(job, str(failure))
             raise
         self._check(job, counts)
+        got = shots_by_circuit(replace(counts, n_circuits=len(job.request)))
+        if self.description.repeatable and (got < job.request.shots).any():
+            # Topping it up would give other shots than an unbroken run, and these cost nothing.
+            raise JobFailed(f"Job {job_id} came back short.")
         in_run = replace(
             counts,
             block_circuit=job.request.circuit[counts.block_circuit],
@@ -119,7 +123,7 @@ class Jobs:
         stamp = JobStamp(job.key, job_id, job.sent, now())
         self.writer.append(in_run, [stamp] * len(counts.block_circuit))
         self.pending.remove(job)
-        return shots_by_circuit(replace(counts, n_circuits=len(job.request)))
+        return got
 
     def close(self, job: Job, reason: str) -> None:
         self._log(job.event("closed", reason=reason))

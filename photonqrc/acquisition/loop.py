@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from photonqrc.acquisition.jobs import Jobs
+from photonqrc.acquisition.jobs import ATTEMPTS, Jobs
 from photonqrc.acquisition.journal import Job
 from photonqrc.acquisition.schedule import Request
 from photonqrc.devices.contract import JobFailed
@@ -16,12 +16,18 @@ from photonqrc.errors import DeviceError
 MAX_RESUBMISSIONS = 4
 MAX_TOP_UPS = 30
 SHORTEST_POLL, LONGEST_POLL = 0.01, 2.0
+#: A long queue is polled at its head, and from end to end only this often, in seconds.
+FULL_SWEEP = 30.0
+#: After this many jobs in a row that cannot be collected, the trouble is the device's.
+MAX_ERRORS_IN_A_ROW = 10
 
 
 class Loop:
     """Sends `missing` in order, and stores each job as it finishes.
 
     A job that cannot be collected stops new spending, but not the collection of the others.
+    A repeatable device stops at once instead: a rerun takes the stored blocks to be the first ones
+    sent, so after a gap it would draw a random stream for the second time.
     """
 
     def __init__(
@@ -37,6 +43,8 @@ class Loop:
         self._fresh = self._in_jobs(missing, jobs.description.circuits_a_job)
         self._again: deque[Job] = deque()
         self._stuck: dict[Job, DeviceError] = {}
+        self._errors_in_a_row = 0
+        self._swept_fully = -np.inf
 
     def run(self, detach: bool = False) -> None:
         """Carry on to the end or, with `detach`, until every job is sent."""
@@ -64,27 +72,36 @@ class Loop:
         return self._again.popleft() if self._again else next(self._fresh, None)
 
     def _sweep(self) -> bool:
-        """Look at each pending job once, and say whether any has ended."""
+        """Look at pending jobs, oldest first, and say whether any has ended."""
+        description = self._jobs.description
         waiting = [job for job in self._jobs.pending if job not in self._stuck]
-        ended = False
+        full = time.monotonic() - self._swept_fully > FULL_SWEEP
+        enough = len(waiting) if full else description.jobs_in_flight
+        ended, unfinished = False, 0
         for job in waiting:
             if self._take(job):
                 ended = True
-            elif self._jobs.description.repeatable:
-                # Stored in the order sent, a simulator's blocks leave no gap for a rerun to miss.
+            elif description.repeatable or (unfinished := unfinished + 1) >= enough:
                 break
+        if full:
+            self._swept_fully = time.monotonic()
         return ended
 
     def _take(self, job: Job) -> bool:
         request = job.request
         try:
-            got = self._jobs.collect(job)
+            # The first job in trouble has already waited out any fault that passes.
+            got = self._jobs.collect(job, 2 if self._errors_in_a_row else ATTEMPTS)
         except JobFailed as failure:
             self._retry(Job(request, failures=job.failures + 1, top_ups=job.top_ups), str(failure))
             return True
         except DeviceError as error:
+            self._errors_in_a_row += 1
+            if self._jobs.description.repeatable or self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
+                raise
             self._stuck[job] = error
             return False
+        self._errors_in_a_row = 0
         if got is None:
             return False
         self._advance(int(np.minimum(got, request.shots).sum()))
@@ -94,6 +111,10 @@ class Loop:
         return True
 
     def _retry(self, job: Job, cause: str) -> None:
+        if self._jobs.description.repeatable:
+            raise DeviceError(
+                f"{cause}\nWhat came before it is stored: run the same command again to carry on."
+            )
         if job.failures <= MAX_RESUBMISSIONS and job.top_ups <= MAX_TOP_UPS:
             self._again.append(job)
             return

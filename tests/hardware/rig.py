@@ -64,8 +64,8 @@ def small_experiment(folder, port, inputs=4, shots=300, **settings):
         lines += f"{key} = {json.dumps(value)}\n"
     (folder / "chip.toml").write_text(lines)
     (folder / "small.toml").write_text(
-        f'device = "chip.toml"\nshots = {shots}\nseed = 1\n[encoding]\nkind = "phase"\n'
-        f'[data]\ntask = "surface"\ntrain = {inputs - 1}\ntest = 1\n'
+        f'device = "chip.toml"\nshots = {shots}\nseed = 1\nreference_share = 0\n'
+        f'[encoding]\nkind = "phase"\n[data]\ntask = "surface"\ntrain = {inputs - 1}\ntest = 1\n'
     )
     return folder / "small.toml"
 

@@ -6,13 +6,12 @@ import pytest
 
 import photonqrc as qrc
 from photonqrc.acquisition import jobs
-from photonqrc.devices.contract import open_device
 from photonqrc.devices.strawberry import connection
 from tests.commands import as_json, invoke
 from tests.hardware import proxy as faults
 from tests.hardware.audit import assert_nothing_lost_or_doubled
 from tests.hardware.proxy import Proxy, changed, no_fault, refusal, shots
-from tests.hardware.rig import Serve, batch, eventually, jobs_on, remote, serving, small_experiment
+from tests.hardware.rig import Serve, jobs_on, serving, small_experiment
 
 TIMEOUT = 1.0
 FAILED = changed(lambda job: job | {"status": "failed", "meta": {"error": "laser unlocked"}})
@@ -119,44 +118,12 @@ def test_a_bad_result_stays_pending_until_it_is_right(server, proxy, tmp_path, m
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
 
 
-@pytest.mark.parametrize("accepted", [True, False])
-def test_the_user_decides_what_cannot_be_known(accepted, server, proxy, tmp_path):
-    other = open_device(remote(server.port))
-    strangers = [other.submit(f"stranger_{k}", batch(1)) for k in range(6)]
-    eventually(lambda: other.collect(strangers[-1]))
-    only_strangers = [job for job in jobs_on(server.port) if job["id"] != strangers[0]]
-    proxy.always["list"] = changed(lambda _: {"data": only_strangers})
-    proxy.inject("submit", refusal(504, after=accepted))
-    experiment = small_experiment(tmp_path, proxy.port)
-    for _ in range(2):
-        result = invoke("run", experiment, "--yes")
-        assert result.code == 1
-        assert "cannot be known" in result.stderr
-        assert len(jobs_on(server.port)) == 6 + accepted
-
-    (pending,) = as_json("info", "small.zarr")["pending_jobs"]
-    found = f"--found={pending['name']}={jobs_on(server.port)[0]['id']}"
-    as_json("run", experiment, "--yes", found if accepted else "--resubmit-unknown")
-    assert_nothing_lost_or_doubled("small.zarr", server.port, 300, wasted=6)
-
-
-def test_nothing_is_spent_without_consent(server, tmp_path):
-    result = invoke("run", small_experiment(tmp_path, server.port))
-    assert result.code == 1
-    assert "--yes" in result.stderr
-    assert jobs_on(server.port) == []
-
-
-def test_detach_cancel_and_collect(tmp_path):
-    with serving("x8-sim", tmp_path / "state", working=False) as server:
-        experiment, port = small_experiment(tmp_path, server.port), server.port
-        sent = len(as_json("run", experiment, "--yes", "--detach")["pending_jobs"])
-        assert sent == len(jobs_on(port)) >= 4
-        server.worker.step()
-        server.worker.step()
-        ends = as_json("cancel", "small.zarr")
-        assert (ends["collected"], ends["cancelled"]) == (1, sent - 1)
+def test_a_server_that_stays_down_is_given_up_on_soon(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "wait_exponential", lambda **_: lambda _: 0)
+    with serving("x8-sim", tmp_path / "s", working=False) as server, Proxy(server.port) as proxy:
+        experiment = small_experiment(tmp_path, proxy.port, inputs=14)
         as_json("run", experiment, "--yes", "--detach")
-    with serving("x8-sim", tmp_path / "state", port=port):
-        as_json("run", experiment)
-        assert_nothing_lost_or_doubled("small.zarr", port, 300, wasted=sent - 1)
+        proxy.always["status"] = refusal(503)
+        assert "Nothing is lost" in invoke("run", experiment).stderr
+        assert sum(kind == "status" for kind, _ in proxy.seen) == jobs.ATTEMPTS + 2 * 9
+        assert len(as_json("info", "small.zarr")["pending_jobs"]) == 14

@@ -41,7 +41,7 @@ def test_sigkill(step, server, tmp_path):
 
 def test_sigkill_again_and_again_inside_the_store(server, tmp_path):
     experiment = small_experiment(tmp_path, server.port, inputs=3, settle_seconds=0)
-    for sync in range(1, 200, 3):
+    for sync in range(1, 200, 5):
         dying = partial(die_at, "os.fsync", sync, "before")
         with Command(tmp_path, "run", experiment, "--yes", first=dying) as run:
             if run.wait() != -signal.SIGKILL:

@@ -1,0 +1,118 @@
+"""What is the user's to decide: spending, waiting, cancelling, and jobs in doubt."""
+
+import io
+from contextlib import nullcontext
+
+import pytest
+
+import photonqrc as qrc
+from photonqrc.devices.contract import open_device
+from photonqrc.errors import InputError
+from tests.commands import as_json, invoke
+from tests.hardware.audit import assert_nothing_lost_or_doubled
+from tests.hardware.proxy import changed, no_fault, refusal, shots
+from tests.hardware.rig import batch, eventually, jobs_on, remote, serving, small_experiment
+
+
+@pytest.mark.parametrize("accepted", [True, False])
+def test_the_user_decides_what_cannot_be_known(accepted, server, proxy, tmp_path):
+    other = open_device(remote(server.port))
+    strangers = [other.submit(f"stranger_{k}", batch(1)) for k in range(6)]
+    eventually(lambda: other.collect(strangers[-1]))
+    only_strangers = [job for job in jobs_on(server.port) if job["id"] != strangers[0]]
+    proxy.always["list"] = changed(lambda _: {"data": only_strangers})
+    proxy.inject("submit", refusal(504, after=accepted))
+    experiment = small_experiment(tmp_path, proxy.port)
+    for _ in range(2):
+        result = invoke("run", experiment, "--yes")
+        assert result.code == 1
+        assert "cannot be known" in result.stderr
+        assert len(jobs_on(server.port)) == 6 + accepted
+
+    assert "no pending job" in invoke("run", experiment, "--yes", "--found=a=b").stderr
+    (pending,) = as_json("info", "small.zarr")["pending_jobs"]
+    found = f"--found={pending['name']}={jobs_on(server.port)[0]['id']}"
+    as_json("run", experiment, "--yes", found if accepted else "--resubmit-unknown")
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300, wasted=6)
+
+
+def test_nothing_is_spent_without_consent(server, tmp_path):
+    result = invoke("run", small_experiment(tmp_path, server.port))
+    assert result.code == 1
+    assert "--yes" in result.stderr
+    assert jobs_on(server.port) == []
+
+
+def test_detach_cancel_and_collect(tmp_path):
+    with serving("x8-sim", tmp_path / "state", working=False) as server:
+        experiment, port = small_experiment(tmp_path, server.port), server.port
+        sent = len(as_json("run", experiment, "--yes", "--detach")["pending_jobs"])
+        assert sent == len(jobs_on(port)) >= 4
+        server.worker.step()
+        server.worker.step()
+        ends = as_json("cancel", "small.zarr")
+        assert (ends["collected"], ends["cancelled"]) == (1, sent - 1)
+        as_json("run", experiment, "--yes", "--detach")
+    with serving("x8-sim", tmp_path / "state", port=port):
+        as_json("run", experiment)
+        assert_nothing_lost_or_doubled("small.zarr", port, 300, wasted=sent - 1)
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"), [("y\n", 3), (" YES\n", 3), ("n\n", 0), ("\n", 0), ("", 0)]
+)
+def test_a_terminal_is_asked(typed, sent, server, tmp_path, monkeypatch, capsys):
+    terminal = io.StringIO(typed)
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", terminal)
+    with nullcontext() if sent else pytest.raises(InputError, match="Nothing was sent"):
+        qrc.acquire(small_experiment(tmp_path, server.port, inputs=3), progress=False)
+    assert "3 jobs and 900 shots" in capsys.readouterr().err
+    assert len(jobs_on(server.port)) == sent
+    assert (tmp_path / "small.zarr").exists() == bool(sent)
+
+
+def test_replacing_a_detached_job_needs_consent_too(server, proxy, tmp_path):
+    experiment = small_experiment(tmp_path, proxy.port, inputs=3)
+    as_json("run", experiment, "--yes", "--detach")
+    proxy.inject("result", shots(lambda all_: all_[:100]))
+    assert "1 jobs and 200 shots" in invoke("run", experiment).stderr
+    assert len(jobs_on(server.port)) == 3
+    as_json("run", experiment, "--yes")
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
+
+
+def test_found_refuses_the_id_of_another_job(server, proxy, tmp_path):
+    proxy.inject("submit", no_fault, refusal(400))
+    experiment = small_experiment(tmp_path, proxy.port)
+    assert invoke("run", experiment, "--yes").code == 1
+    first, second = as_json("info", "small.zarr")["pending_jobs"]
+    result = invoke("run", experiment, "--yes", f"--found={second['name']}={first['id']}")
+    assert "another job of this run" in result.stderr
+
+
+def test_abandoning_jobs_that_the_server_has_lost(server, proxy, tmp_path):
+    experiment = small_experiment(tmp_path, proxy.port, inputs=3)
+    as_json("run", experiment, "--yes", "--detach")
+    proxy.always["status"] = refusal(404)
+    for command in (("run", experiment, "--yes"), ("cancel", "small.zarr")):
+        assert "Is this the server" in invoke(*command).stderr
+    assert len(jobs_on(server.port)) == 3
+    assert as_json("cancel", "small.zarr", "--abandon")["abandoned"] == 3
+    proxy.always.clear()
+    as_json("run", experiment, "--yes")
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300, wasted=3)
+
+
+def test_simulated_and_measured_shots_never_mix(server, proxy, tmp_path):
+    experiment = small_experiment(tmp_path, proxy.port, inputs=3)
+    proxy.always["certificate"] = changed(lambda _: {})
+    assert as_json("run", experiment, "--yes")["simulated"] is False
+    dry = as_json("run", experiment, "--dry-run", "--out", "small.zarr")
+    assert (dry["path"], dry["simulated"]) == ("small.dry-run.zarr", True)
+    assert "never mix" in invoke("run", experiment, "--yes", "--out", dry["path"]).stderr
+    proxy.always.clear()
+    assert "never mix" in invoke("run", experiment, "--yes", "--shots", 600).stderr.replace(
+        "\n", " "
+    )
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
