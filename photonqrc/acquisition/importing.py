@@ -13,7 +13,12 @@ import numpy as np
 
 from photonqrc.acquisition.preparing import prepare
 from photonqrc.counts.table import Counts
-from photonqrc.data.shot_examples import bare_examples, tabled_examples
+from photonqrc.data.shot_examples import (
+    bare_examples,
+    file_of_each_input,
+    in_table_order,
+    tabled_examples,
+)
 from photonqrc.data.shot_files import (
     FilesLike,
     check_same_modes,
@@ -81,6 +86,7 @@ def import_shots(
         setup = _setup_without_chip(sources, total, data, inputs is not None, seed or 0)
     else:
         setup = _setup_of_experiment(design, sources, total)
+        sources = in_table_order(data, sources)
 
     provenance: dict[str, Any] = {"files": list(_described(sources))}
     provenance["notes"] = [*_notes(sources, provenance["files"]), *setup.examples.notes]
@@ -102,7 +108,7 @@ def _setup_without_chip(
     sources: list[ShotFile], inputs: int, data: Data, has_table: bool, seed: int
 ) -> Setup:
     if has_table:
-        examples = tabled_examples(data, seed, sources)
+        examples = tabled_examples(data, seed, file_of_each_input(sources))
     else:
         examples = bare_examples(inputs, data.test, seed)
     profile = load_profile({"name": "imported", "driver": "import", "modes": sources[0].modes})
@@ -196,7 +202,7 @@ def _blocks(sources: list[ShotFile], profile: DeviceProfile, progress: bool) -> 
 
 def _write(writer: RunWriter, sources: list[ShotFile], progress: bool) -> None:
     profile, inputs = writer.setup.record.profile, len(writer.setup.examples)
-    names = [_name(Path(source.path.name)) for source in sources for _ in source.places]
+    names = [_name(Path(path.name)) for path in file_of_each_input(sources)]
     shots, now = np.zeros(inputs), datetime.now(UTC)
     waiting: list[Piece] = []
     rows = 0

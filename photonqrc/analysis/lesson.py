@@ -69,7 +69,9 @@ def resolve_targets(
         if not names:
             raise InputError(f"Name the column of {targets} to learn, with --target COLUMN.")
         options = {"kind": kind, **(table_options or {})}
-        return load_targets(targets, names, examples=run.examples, **options)
+        imported: Any = run.setup.record.provenance.get("files", [])
+        files = [Path(file["name"]) for file in imported for _ in range(file["inputs"])]
+        return load_targets(targets, names, examples=run.examples, files=files, **options)
     if table_options:
         raise InputError(
             f"{min(table_options)} says how to read --targets FILE, and there is none."

@@ -10,7 +10,7 @@ import numpy as np
 from photonqrc.arrays import Bools
 from photonqrc.data.header import name_key
 from photonqrc.data.numeric import read_numbers
-from photonqrc.data.row_order import index_columns, input_order, remark_columns
+from photonqrc.data.row_order import check_row_count, index_columns, input_order, remark_columns
 from photonqrc.data.split import held_out_rows, training_mask
 from photonqrc.data.states import read_states, state_columns
 from photonqrc.data.table import Table, read_table
@@ -47,29 +47,25 @@ def load_targets(
     file: str | Path,
     columns: str | Sequence[str],
     *,
-    rows: int | None = None,
     examples: Examples | None = None,
+    files: Sequence[Path] = (),
     **options: Any,
 ) -> Targets:
     """Targets for a run's inputs, from a table with a row an input.
 
-    A column named `input` says which input each row belongs to; otherwise rows count in order.
-    The table must have `rows` rows, or as many as the run's `examples`, whose inputs are compared
-    with any that it repeats. The `options` are the keys of `TableOptions`.
+    A column `input`, or a column `file` that names each input's shot file among `files`, says
+    which input a row belongs to; otherwise rows count in order. The inputs of the run's `examples`
+    are compared with any that the table repeats. The `options` are the keys of `TableOptions`.
     """
     names = [columns] if isinstance(columns, str) else list(columns)
     if not names:
         raise InputError(f"{file}: name the column to use as the target.")
     table = read_table(Path(file).expanduser(), TableOptions.parse(options, file), names)
     chosen = table.find_all(names)
-    rows = rows if examples is None else len(examples)
-    if rows is not None and rows != len(table):
-        raise InputError(
-            f"{table.grid.source} has {len(table):,} rows of values, but the run has {rows:,} "
-            "inputs. Give one row for each input, held-out ones included."
-        )
+    if examples is not None:
+        check_row_count(table, len(examples))
     targets = read_targets(table, chosen)
-    order = input_order(table, chosen, examples)
+    order = input_order(table, chosen, examples, files)
     return Targets(targets.values[order], targets.names, table.notes + targets.notes)
 
 

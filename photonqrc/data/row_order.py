@@ -1,6 +1,8 @@
 """Columns that number or annotate a table's rows, and what they say about the rows' order."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from photonqrc.spec.data import Examples
 
 _PANDAS_INDEX = re.compile(r"(unnamed:\d+(\.\d+)?)?")
 _COUNTER = re.compile(r"index|level0|id|row|#|no\.|input")
-_REMARKS = re.compile(r"(remark|note|comment|description)s?|name")
+_REMARKS = re.compile(r"(remark|note|comment|description)s?|name|file(name)?|path")
 #: Inputs agree if they differ by this share of their column's range, which allows for rounding.
 _AGREEMENT = 0.01
 
@@ -48,15 +50,33 @@ def remark_columns(table: Table) -> list[int]:
     ]
 
 
-def input_order(table: Table, targets: list[int], examples: Examples | None) -> Ints:
-    """For each of a run's inputs, the table's row that belongs to it."""
+def file_column(table: Table, targets: list[int]) -> int | None:
+    named = (column for name in ("file", "filename", "path") for column in table.matches(name))
+    return next((column for column in named if column not in targets), None)
+
+
+def check_row_count(table: Table, inputs: int) -> None:
+    if len(table) != inputs:
+        raise InputError(
+            f"{table.grid.source} has {len(table):,} rows of values, but the run has {inputs:,} "
+            "inputs. Give one row for each input, held-out ones included."
+        )
+
+
+def input_order(
+    table: Table, targets: list[int], examples: Examples | None, files: Sequence[Path] = ()
+) -> Ints:
+    """For each of a run's inputs, the table's row that belongs to it.
+
+    `files` has each input's shot file, if the run was imported.
+    """
     as_written = np.arange(len(table))
     given, stored = _shared_inputs(table, targets, examples)
     # Inputs that tell every row apart outrank an index, which may come from an earlier shuffle.
     if given.size and _agree(given, stored) and len(np.unique(stored, axis=0)) == len(table):
         return as_written
     is_quantity = examples is not None and "input" in map(name_key, examples.columns)
-    order = None if is_quantity else _stated_order(table, targets)
+    order = stated_order(table, targets + table.matches("input") * is_quantity, files)
     if order is None:
         order = as_written
         for column, numbers in index_columns(table).items():
@@ -71,9 +91,14 @@ def input_order(table: Table, targets: list[int], examples: Examples | None) -> 
     return order
 
 
-def _stated_order(table: Table, targets: list[int]) -> Ints | None:
-    """The order that a column "input" of whole numbers gives, counting from 0 or from 1."""
-    if not table.matches("input") or (column := table.find("input")) in targets:
+def stated_order(table: Table, values: list[int], files: Sequence[Path]) -> Ints | None:
+    """The order that a column "file" gives, or a column "input" that counts from 0 or from 1.
+
+    The columns `values` hold data, whatever their names.
+    """
+    if len(set(files)) > 1 and (column := file_column(table, values)) is not None:
+        return _by_file(table, column, files)
+    if not table.matches("input") or (column := table.find("input")) in values:
         return None
     numbers = _whole_numbers([str(cell) for cell in table.column(column)])
     if numbers is None:
@@ -85,6 +110,31 @@ def _stated_order(table: Table, targets: list[int]) -> Ints | None:
             raise table.fault(row, column, cause)
         unseen.remove(number)
     return np.argsort(numbers)
+
+
+def _by_file(table: Table, column: int, files: Sequence[Path]) -> Ints:
+    """For each file, the row that names it, with or without its folders and its suffix."""
+    texts = [str(cell).replace("\\", "/").removeprefix("./") for cell in table.column(column)]
+    rows = {text: row for row, text in enumerate(texts)}
+    bare = {text.rpartition("/")[2]: row for row, text in enumerate(texts)}
+    order = []
+    for file in files:
+        parts = file.absolute().parts
+        endings = ["/".join(parts[k:]) for k in range(1, len(parts))] + [file.stem]
+        row = next((rows[e] for e in endings if e in rows), None)
+        row = bare.pop(file.name, None) if row is None else row
+        if row is None:
+            raise InputError(
+                f'{table.grid.source}: column "{table.name(column)}" has no row for {file}. '
+                "Name each shot file once, or delete the column to match rows by their order."
+            )
+        order.append(row)
+    if len(set(order)) < len(table):
+        raise InputError(
+            f'{table.grid.source}: column "{table.name(column)}" does not give each input a file '
+            "of its own. Correct it, or delete the column to match rows by their order."
+        )
+    return np.array(order)
 
 
 def _whole_numbers(texts: list[str]) -> Ints | None:

@@ -6,17 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from photonqrc.arrays import Ints
 from photonqrc.data.examples import load_examples
-from photonqrc.data.row_order import index_columns, input_order
+from photonqrc.data.row_order import (
+    check_row_count,
+    file_column,
+    index_columns,
+    input_order,
+    remark_columns,
+    stated_order,
+)
 from photonqrc.data.shot_source import ShotFile
 from photonqrc.data.split import held_out_rows, training_mask
-from photonqrc.data.table import Table, read_table
+from photonqrc.data.table import read_table
 from photonqrc.data.targets import classes_of, read_targets
 from photonqrc.errors import InputError
 from photonqrc.spec.data import Data, Examples, Targets
-
-_FILE_NAMES = ("file", "filename", "path")
 
 
 def bare_examples(
@@ -27,25 +31,25 @@ def bare_examples(
     return Examples(np.empty((inputs, 0)), (), is_train, targets)
 
 
-def tabled_examples(data: Data, seed: int, files: Sequence[ShotFile]) -> Examples:
-    """A table's rows, matched to the inputs by a column `file` or `input`, or else by order."""
-    table = read_table(Path(str(data.file)), data, data.target or ())
-    inputs = sum(len(file.places) for file in files)
-    if len(table) != inputs:
-        raise InputError(
-            f"{data.file} has {len(table):,} rows of values, but the shot files hold {inputs:,} "
-            "inputs. Give one row for each input."
-        )
+def tabled_examples(data: Data, seed: int, files: Sequence[Path]) -> Examples:
+    """A table's rows, matched to the inputs by a column `file` or `input`, or else by order.
+
+    `files` has each input's shot file.
+    """
+    table = read_table(Path(str(data.file)), data, [*(data.columns or ()), *(data.target or ())])
+    check_row_count(table, len(files))
     targets = table.find_all(data.target or ())
-    named = [c for name in _FILE_NAMES for c in table.matches(name) if c not in targets][:1]
-    order = _by_file(table, named[0], files) if named else input_order(table, targets, None)
-    taken = {*targets, *named, *index_columns(table)}
-    columns = [name for c, name in enumerate(table.names) if name and c not in taken]
+    order = input_order(table, targets, None, files)
+    named = file_column(table, targets)
+    taken = {*targets, named, *index_columns(table), *remark_columns(table)}
+    columns = data.columns or [
+        name for c, name in enumerate(table.names) if name and c not in taken
+    ]
     if any(table.names) and not columns:
         values = read_targets(table, targets) if targets else None
-        examples = bare_examples(inputs, data.test, seed, values)
+        examples = bare_examples(len(files), data.test, seed, values)
     else:
-        examples = load_examples(data.changed(columns=columns) if named else data, seed)
+        examples = load_examples(data if named is None else data.changed(columns=columns), seed)
     known = examples.targets
     return replace(
         examples,
@@ -55,26 +59,23 @@ def tabled_examples(data: Data, seed: int, files: Sequence[ShotFile]) -> Example
     )
 
 
-def _by_file(table: Table, column: int, files: Sequence[ShotFile]) -> Ints:
-    """For each file, the row that names it, with or without its folders and its suffix."""
-    texts = [str(cell).replace("\\", "/").removeprefix("./") for cell in table.column(column)]
-    rows = {text: row for row, text in enumerate(texts)}
-    bare = {text.rpartition("/")[2]: row for row, text in enumerate(texts)}
-    order = []
-    for file in files:
-        parts = file.path.absolute().parts
-        endings = ["/".join(parts[k:]) for k in range(1, len(parts))] + [file.path.stem]
-        row = next((rows[e] for e in endings if e in rows), None)
-        row = bare.pop(file.path.name, None) if row is None else row
-        if row is None:
-            raise InputError(
-                f'{table.grid.source}: column "{table.name(column)}" has no row for {file.path}. '
-                "Name each shot file once."
-            )
-        order.append(row)
-    if len(set(order)) < len(table):
-        raise InputError(
-            f'{table.grid.source}: column "{table.name(column)}" does not give each input a file '
-            "of its own. Correct it, or delete the column to match rows by their order."
-        )
-    return np.array(order)
+def in_table_order(data: Data, files: list[ShotFile]) -> list[ShotFile]:
+    """The files in the order of an experiment's rows, where its table says which is whose."""
+    if data.file is None:
+        return files
+    table = read_table(data.file, data, [*(data.columns or ()), *(data.target or ())])
+    paths = file_of_each_input(files)
+    check_row_count(table, len(paths))
+    chosen = table.find_all([*(data.columns or ()), *(data.target or ())])
+    if not data.columns:
+        chosen += [c for c in table.matches("input") if c not in index_columns(table)]
+    order = stated_order(table, chosen, paths)
+    if order is None or (np.diff(order) > 0).all():
+        return files
+    if len(files) != len(paths):
+        raise InputError(f'{data.file}: its rows are not in order. Sort them by column "input".')
+    return [files[k] for k in np.argsort(order)]
+
+
+def file_of_each_input(files: Sequence[ShotFile]) -> list[Path]:
+    return [file.path for file in files for _ in file.places]

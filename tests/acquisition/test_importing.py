@@ -8,6 +8,7 @@ import xarray as xr
 from photonqrc.acquisition import importing
 from photonqrc.acquisition.acquiring import acquire
 from photonqrc.acquisition.importing import import_shots
+from photonqrc.analysis.training import train
 from photonqrc.data import shot_source
 from photonqrc.errors import InputError, PhotonQRCError, StoreError
 from tests.commands import as_json, invoke
@@ -150,6 +151,7 @@ def test_an_experiment_must_fit_the_shots(change, cause):
         ("y", "{k}.25", 1, ()),
         ("input,x,y", "{k},{k}.5,{k}.25", -1, ("x",)),
         ("File,x,y", "in{k},{k}.5,{k}.25", -1, ("x",)),
+        ("file,notes,x,y", "in{k},fine,{k}.5,{k}.25", -1, ("x",)),
         ("path,y", "D:\\lab\\in{k}.{suffix},{k}.25", -1, ()),
     ],
 )
@@ -165,7 +167,7 @@ def test_inputs_and_targets_from_a_table(header, row, order, columns):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"inputs": "short.csv"}, "2 rows of values, but the shot files hold 12"),
+        ({"inputs": "short.csv"}, "2 rows of values, but the run has 12"),
         ({"inputs": "names.csv"}, "no row for shots.in0"),
         ({"target": "y"}, "--inputs"),
         ({"experiment": EXPERIMENT, "test": 0.5}, "beside --experiment"),
@@ -178,3 +180,15 @@ def test_mistaken_options_are_refused(options, cause):
     Path("names.csv").write_text("file,x\n" + "".join(f"in{k + 1},0.5\n" for k in range(12)))
     with pytest.raises(InputError, match=cause):
         import_shots("shots", "run.zarr", **options)
+
+
+@pytest.mark.parametrize(("name", "cell"), [("file", "in{}"), ("input", "{}")])
+def test_every_table_can_say_whose_shots_a_row_has(name, cell):
+    order = [*range(5, 12), *range(5)]
+    rows = "".join(f"{cell.format(k)},{k}.5,{k}.25\n" for k in order)
+    Path("t.csv").write_text(f"{name},x,y\n{rows}")
+    truth = train(import_shots("shots", "bare.zarr"), targets="t.csv", target="y")["truth"]
+    assert truth.values[:, 0].tolist() == [k + 0.25 for k in range(12)]
+    run = import_shots("shots", "run.zarr", EXPERIMENT | {"data": {"file": "t.csv", "target": "y"}})
+    assert run.examples.inputs[:, 0].tolist() == [k + 0.5 for k in order]
+    assert run.shots_stored.tolist() == [len(SHOTS[k]) for k in order]
