@@ -22,14 +22,9 @@ def predict(
     """Apply a saved readout to a run from the same reservoir."""
     from photonqrc.analysis import prediction
     from photonqrc.data.export import check_output, write_csv
-    from photonqrc.errors import InputError
     from photonqrc.run import open_run
 
     opened = open_run(run)
-    if out is not None:
-        check_output(out, opened.setup.record)
-        if out.resolve() == model.resolve():
-            raise InputError(f"--out {out} would replace the readout itself. Choose another name.")
     result = prediction.predict(model, opened, exact=exact)
     table = result if "target" in result.dims else result.expand_dims("target", axis=1)
     inputs, missing = table["input"].values.tolist(), result.attrs["inputs_missing"]
@@ -44,6 +39,7 @@ def predict(
         more = f"and {len(rows) - ROWS_SHOWN:,} more: use --out"
         shown = [header, *rows[:ROWS_SHOWN], *([[more]] if len(rows) > ROWS_SHOWN else [])]
     else:
+        check_output(out, opened.setup.record, header[1:])
         write_csv(out, header, rows)
         shown = [["predictions", len(inputs)], ["written to", out]]
     facts = {

@@ -18,13 +18,19 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def check_output(path: Path, record: RunRecord | None = None) -> None:
-    """Refuse a folder, a place inside a stored run, and a file that a run was made from."""
+def check_output(
+    path: Path, record: RunRecord | None = None, columns: Sequence[str] = ("n0",)
+) -> None:
+    """Refuse a folder, and a place inside a stored run.
+
+    A table about the run of `record` replaces only an earlier one, whose header starts with "input"
+    and `columns`, and never a file that the run was made from.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a file's name.")
     if inside := next((p for p in path.resolve().parents if (p / "zarr.json").is_file()), None):
         raise InputError(f"{path} lies inside the stored run {inside}. Write it somewhere else.")
-    if record is None or not path.exists():
+    if record is None or not path.is_file():
         return
     imported: Any = record.provenance.get("files", [])
     sources = [Path(file["name"]) for file in imported if Path(file["name"]).name == path.name]
@@ -32,6 +38,20 @@ def check_output(path: Path, record: RunRecord | None = None) -> None:
         sources.append(record.experiment.data.file)
     if any(source.resolve() == path.resolve() for source in sources):
         raise InputError(f"{path} is a file that the run was made from. Choose another name.")
+    if not _starts_with(path, ["input", *map(_cell, columns)]):
+        raise InputError(
+            f"{path} exists and is not an earlier table of this kind, so it is not replaced. "
+            "Choose another name, or delete it."
+        )
+
+
+def _starts_with(path: Path, names: list[str]) -> bool:
+    """An empty file has nothing to lose, and passes."""
+    try:
+        with path.open(encoding="utf-8", newline="") as file:
+            return next(csv.reader(file), names)[: len(names)] == names
+    except (OSError, UnicodeError, csv.Error):
+        return False
 
 
 @contextmanager

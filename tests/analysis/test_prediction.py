@@ -177,7 +177,7 @@ def test_the_command_writes_a_row_an_input_with_labels_as_text(tmp_path):
     rows = list(csv.reader(out.read_text(encoding="utf-8").splitlines()))
     assert rows[:4] == [["input", "'@class"], ["0", "'=1+1"], ["1", ""], ["2", "\x1b[31m,é"]]
     assert "\\x1b[31m" in invoke("predict", model, new.path).stdout
-    assert "replace the readout" in invoke("predict", model, new.path, "--out", model).stderr
+    assert "not replaced" in invoke("predict", model, new.path, "--out", model).stderr
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from photonqrc.data.export import write_csv
+from photonqrc.data.export import check_output, write_csv
 from photonqrc.errors import InputError
+from photonqrc.spec.profile import load_profile
+from photonqrc.spec.setup import RunRecord
 
 
 def round_trip(folder, row):
@@ -41,3 +43,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(InputError, match="No space left"):
         write_csv(tmp_path / "table.csv", ["a"], rows())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_table_replaces_only_an_earlier_one(tmp_path):
+    record, path = RunRecord(profile=load_profile("sim5"), seed=0, simulated=True), tmp_path / "t"
+    write_csv(path, ["input", "=y"], [[0, 1.5]])
+    check_output(path, record, ["=y"])
+    for precious in (b"a;b;y\n1;2;3", b"input,x,=y\n", b'device = "sim5"', b"{\n", b"\x93NUMPY"):
+        path.write_bytes(precious)
+        with pytest.raises(InputError, match="not replaced"):
+            check_output(path, record, ["=y"])
