@@ -21,9 +21,8 @@ from photonqrc.data.shot_examples import (
 )
 from photonqrc.data.shot_files import (
     FilesLike,
-    check_same_modes,
     find_shot_files,
-    open_shot_file,
+    open_shot_files,
     reading,
 )
 from photonqrc.data.shot_source import Piece, ShotFile, ShotOptions
@@ -77,8 +76,7 @@ def import_shots(
     reading_options = ShotOptions.parse(options, "import")
     paths = find_shot_files(files, keep_order, [data.file] if data.file else [])
     states = [_state(path) for path in paths]
-    sources = [open_shot_file(path, reading_options) for path in paths]
-    check_same_modes(sources)
+    sources = open_shot_files(paths, reading_options)
     total = sum(len(source.places) for source in sources)
     if not 0 < total <= MAX_ROWS:
         raise LimitError(f"The files hold {total:,} inputs; a run takes 1 to {MAX_ROWS:,}.")

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import chain
 
+import numpy as np
+
+from photonqrc.arrays import Bools, Floats
 from photonqrc.data.dialect import (
     column_numbers,
     count_numbers,
@@ -14,7 +16,7 @@ from photonqrc.data.dialect import (
     usual_width,
 )
 from photonqrc.data.grid import Grid
-from photonqrc.data.numerals import is_number, is_placeholder
+from photonqrc.data.numerals import is_number, is_placeholder, marks_that_fit, parse_number
 from photonqrc.errors import InputError
 
 
@@ -76,10 +78,6 @@ def _check_sole_header(grid: Grid, rows: list[list[str]], header: int) -> None:
 
 def _check_is_data(grid: Grid, rows: list[list[str]], first: int) -> None:
     row, below = rows[first], rows[first + 1 :]
-    if column_numbers(row) == extent(row) > 2:
-        raise _unclear(grid, first, "could be data, or the numbers of the columns")
-    if len(below) > 2 and _are_rising_integers(row) and not any(map(str.isdecimal, chain(*below))):
-        raise _unclear(grid, first, "could be data, or a header of numbers")
     if any(count_numbers(title) and not is_comment(title) for title in rows[:first]):
         raise _unclear(grid, first, "starts a table with no header, but has numbers above it")
     for cell, *others in zip(row, *below, strict=False):
@@ -87,9 +85,48 @@ def _check_is_data(grid: Grid, rows: list[list[str]], first: int) -> None:
             raise _unclear(grid, first, f'could be a header, or data with the bad value "{cell}"')
 
 
-def _are_rising_integers(row: list[str]) -> bool:
-    numbers = [float(cell) for cell in row if cell.isdecimal()]
-    return len(numbers) == extent(row) > 2 and numbers == sorted(set(numbers))
+def numeric_header_doubt(grid: Grid, first: int) -> InputError | None:
+    """The refusal for a first row of numbers that may name the columns, as wavelengths do."""
+    row, *below = grid.sample()[first:] or [[]]
+    if column_numbers(row) == extent(row) > 2:
+        return _unclear(grid, first, "could be data, or the numbers of the columns")
+    width = extent(row)
+    values = [[_value(cell) for cell in each[:width]] for each in (row, *below)]
+    table = np.array([each for each in values if len(each) == width], float)
+    if len(table) > 1 and _are_names(table[0], table[1:]):
+        return _unclear(grid, first, "could be data, or a header of numbers")
+    return None
+
+
+def _value(cell: str) -> float:
+    marks = marks_that_fit(cell)
+    value = parse_number(cell, marks[0]) if marks else None
+    return value if value is not None and abs(value) < 1e300 else np.nan
+
+
+def _are_names(row: Floats, below: Floats) -> bool:
+    """Whether the numbers of `row` are in order, and unlike the rows `below` them."""
+    steps = np.diff(row)
+    if not (np.all(steps > 0) or np.all(steps < 0)):
+        return False
+    counts = row[0] in (0, 1) and np.all(steps == 1)
+    if len(below) > 2 and (counts or len(row) > 2) and not np.any(row % 1) and np.all(below % 1):
+        return True
+    if len(row) == 1:
+        return False
+    if (counts or len(row) > 3) and _is_evenly_spaced(row):
+        # Any two numbers are evenly spaced, so rows of two are alike only if they too rise by 1.
+        alike = _is_evenly_spaced(below) & (len(row) > 2 or np.diff(below)[:, 0] == 1)
+        if not alike.all():
+            return True
+    low, high = below.min(axis=0), below.max(axis=0)
+    far_outside = abs(row - (low + high) / 2) > high - low
+    return len(below) > 4 and bool(far_outside.mean() > 0.5)
+
+
+def _is_evenly_spaced(rows: Floats) -> Bools:
+    steps = np.diff(rows)
+    return np.asarray(np.ptp(steps, axis=-1) < 0.1 * abs(steps[..., 0]))
 
 
 def _unclear(grid: Grid, row: int, cause: str) -> InputError:

@@ -82,7 +82,7 @@ def _in_natural_order(paths: list[Path]) -> list[Path]:
     return ordered
 
 
-def open_shot_file(path: Path, options: ShotOptions) -> ShotFile:
+def _open(path: Path, options: ShotOptions) -> ShotFile:
     """Work out a file's layout, from its start alone."""
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
@@ -107,7 +107,18 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def check_same_modes(files: list[ShotFile]) -> None:
+def open_shot_files(paths: list[Path], options: ShotOptions) -> list[ShotFile]:
+    """The files of one run."""
+    files = [_open(path, options) for path in paths]
+    # A program that writes the header 0,1 does so in every file, and chance does not.
+    doubts = [file.doubt for file in files if file.headerless]
+    if doubts and doubts[0] and all(doubts):
+        raise doubts[0]
+    _check_same_modes(files)
+    return files
+
+
+def _check_same_modes(files: list[ShotFile]) -> None:
     first = files[0]
     named = next((file for file in files if file.mode_names), first)
     for file in files:

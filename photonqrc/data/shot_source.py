@@ -77,6 +77,9 @@ class ShotFile:
     mode_names: tuple[str, ...] = ()
     #: What the reader decided on its own.
     notes: tuple[str, ...] = ()
+    #: Text with no header, unless its first row is one: then `doubt` is the refusal.
+    headerless: bool = False
+    doubt: InputError | None = None
 
 
 def block_rows(modes: int) -> int:

@@ -17,7 +17,7 @@ from photonqrc.arrays import Ints
 from photonqrc.counts.checks import as_patterns
 from photonqrc.data.dialect import SAMPLE_LINES, extent, sniff_separator, split_lines, usual_width
 from photonqrc.data.grid import Grid
-from photonqrc.data.header import header_names, locate_header, name_key
+from photonqrc.data.header import header_names, locate_header, name_key, numeric_header_doubt
 from photonqrc.data.shot_cells import Cells, pattern_cells, without_truth_values
 from photonqrc.data.shot_columns import assign_columns
 from photonqrc.data.shot_source import (
@@ -101,7 +101,9 @@ def read_text(path: Path, options: ShotOptions) -> ShotFile:
     rows = {number: without_truth_values(row) for number, row in split if any(row)}
     if not rows:
         raise InputError(f"{path} is empty. Leave it out, or give it a header if it has no shots.")
-    names, numbers, notes = _header(path, rows, separator, options)
+    grid = Grid(str(path), [list(row) for row in rows.values()], list(rows), separator)
+    names, numbers, notes = _header(grid, options)
+    headerless, doubt = options.header is None and not any(names), None
     columns = assign_columns(names, str(path), options)
     modes = len(columns.modes)
     if columns.holds_patterns:
@@ -112,23 +114,26 @@ def read_text(path: Path, options: ShotOptions) -> ShotFile:
     body = _Body(path, options.encoding, numbers[0] if numbers else max(rows) + 1, cells)
     if numbers:
         text = "\n".join(lines.get(n, "") for n in range(numbers[0], numbers[-1] + 1))
-        _check_roles(cells, cells.values(text, numbers[0]), options)
+        sample = cells.values(text, numbers[0])
+        doubt = numeric_header_doubt(grid, len(rows) - len(numbers)) if headerless else None
+        # Other files may yet show that such a row is a shot, but not if it is the brightest by far.
+        if doubt and sample[0].max() > sample[1:].max(initial=0) + 1:
+            raise doubt
+        _check_roles(cells, sample, options)
     inputs = range(1) if columns.input is None else body.input_numbers()
     places = ("",) if columns.input is None else tuple(f"input = {n}" for n in inputs)
     mode_names = tuple(name_key(names[column]) for column in columns.modes if names[column])
     pieces = partial(body.pieces, inputs.start)
-    return ShotFile(path, modes, places, pieces, mode_names, (*notes, *columns.notes()))
+    notes += columns.notes()
+    return ShotFile(path, modes, places, pieces, mode_names, tuple(notes), headerless, doubt)
 
 
-def _header(
-    path: Path, rows: dict[int, list[str]], separator: str, options: ShotOptions
-) -> tuple[list[str], list[int], list[str]]:
+def _header(grid: Grid, options: ShotOptions) -> tuple[list[str], list[int], list[str]]:
     """A name for each column, the numbers of the sampled lines below the header, and notes."""
-    numbers, cells = list(rows), list(rows.values())
-    grid = Grid(str(path), [list(row) for row in cells], numbers, separator)
+    numbers, cells = grid.row_numbers, grid.sample()
     wanted = [*(options.columns or ()), *filter(None, [options.count])]
     has_header, top = locate_header(grid, options.header, wanted)
-    names = [name for name in header_names(cells[top]) if name != "#" or separator != " "]
+    names = [name for name in header_names(cells[top]) if name != "#" or grid.separator != " "]
     width = usual_width(cells[top + has_header :]) or len(names)
     if options.header is None:
         # Missing values and bracketed patterns are bad rows, not names or titles.
@@ -141,10 +146,6 @@ def _header(
             has_header, top = False, top + 1
     notes = ["skipped the text above the table"] if top else []
     if not has_header:
-        if cells[top] == ["0", "1"] and options.header is None:
-            notes.append(
-                'read the first row, "0,1", as a shot; if it names the columns: --header 1'
-            )
         return [""] * max(width, extent(cells[top])), numbers[top:], notes
     return names + [""] * (width - len(names)), numbers[top + 1 :], notes
 

@@ -12,7 +12,13 @@ import numpy as np
 
 from photonqrc.data.dialect import count_numbers, extent, is_comment
 from photonqrc.data.grid import Cell, Grid, Record, read_text_grid
-from photonqrc.data.header import header_names, locate_header, name_key, rows_naming
+from photonqrc.data.header import (
+    header_names,
+    locate_header,
+    name_key,
+    numeric_header_doubt,
+    rows_naming,
+)
 from photonqrc.data.workbook import read_workbook_grid
 from photonqrc.errors import InputError, LimitError
 from photonqrc.spec.data import MAX_CELLS, MAX_COLUMNS, TableOptions
@@ -98,6 +104,8 @@ def read_table(path: Path, options: TableOptions, wanted: Sequence[str] = ()) ->
     if not grid.records:
         raise InputError(f"{grid.source} is empty. It needs a row for each input.")
     has_header, top = locate_header(grid, options.header, wanted)
+    if options.header is None and not has_header and (doubt := numeric_header_doubt(grid, top)):
+        raise doubt
     if has_header and grid.separator == " " and grid.texts(top)[0] == "#":
         grid.records[top] = grid.cells(top)[1:] or [""]
     if has_header and not options.separator and _is_one_column(grid, top, wanted):

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from photonqrc.data import shot_cells, shot_layout, shot_source, shot_text
-from photonqrc.data.shot_files import find_shot_files, open_shot_file
+from photonqrc.data.shot_files import find_shot_files, open_shot_files
 from photonqrc.data.shot_source import ShotOptions
 from photonqrc.errors import InputError
 
@@ -31,7 +31,7 @@ def cut(request, monkeypatch):
 
 def read(path, **options):
     """For each input, its rows, with the multiplicity as a last column if there is one."""
-    file = open_shot_file(path, ShotOptions.parse(options, "test"))
+    (file,) = open_shot_files([path], ShotOptions.parse(options, "test"))
     inputs = [[] for _ in file.places]
     for number, pattern, times in file.pieces():
         assert pattern.dtype == np.int16
@@ -229,6 +229,9 @@ def test_a_bad_array_value_is_refused_with_its_place(tmp_path, value):
         ("n0,n1,n2,counts\n" + lines(np.c_[SHOTS, SHOTS.sum(1)]), "sum of photons"),
         ("n0,n1,n1\n" + lines(SHOTS), "same name"),
         (pd.DataFrame(SHOTS).to_csv(index=False), "numbers of the columns"),
+        (pd.DataFrame(SHOTS[:, :2]).to_csv(index=False), "header of numbers"),
+        ("1,2,3\n" + lines(SHOTS), "header of numbers"),
+        ("1549,1550,1552\n" + lines(SHOTS), "header of numbers"),
         ("nan,nan,nan\n" + lines(SHOTS), "row 1.*missing"),
         ("O,1,1\n" + lines(SHOTS), 'bad value "O"'),
         (lines(np.tile(SHOTS, (4, 1))) + "1,0", "row 241.*has 2 cells"),
@@ -242,6 +245,16 @@ def test_a_bad_array_value_is_refused_with_its_place(tmp_path, value):
 def test_doubtful_tables_are_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(saved(tmp_path, text))
+
+
+@pytest.mark.parametrize("first", ["0,1", "0,1,2"])
+def test_other_files_show_whether_a_first_row_is_a_shot(tmp_path, first):
+    body = lines(SHOTS[:, : first.count(",") + 1])
+    paths = [saved(tmp_path, f"{first}\n{body}", name) for name in "ab"]
+    with pytest.raises(InputError, match="header = 1"):
+        open_shot_files(paths, ShotOptions())
+    files = open_shot_files([*paths, saved(tmp_path, body)], ShotOptions())
+    assert [sum(len(piece.pattern) for piece in file.pieces()) for file in files] == [61, 61, 60]
 
 
 def test_options_settle_doubtful_tables(tmp_path):
