@@ -37,14 +37,17 @@ def draw_memorized(table: pd.DataFrame) -> Figure:
 def _draw(table: pd.DataFrame, label: str) -> Figure:
     figure, (left, right) = panels(1, 2, 3.4, sharey=True)
     for noise, rows, colour in plots.shaded(table[table.noise.isin(NOISES_BY_NODES)], "noise"):
+        # Curves that coincide show as nested markers.
+        size = 4 if NOISES_BY_NODES.index(noise) % 2 else 7
         name = plots.power_of_ten(noise)
-        band(left, rows, "n_features", "capacity", colour, marker="o", label=name)
+        band(left, rows, "n_features", "capacity", colour, marker="o", ms=size, label=name)
     left.set(xlabel="hidden nodes $N_w$", ylabel=label, xlim=(0, None))
     left.legend(title="added noise", loc="upper left", title_fontsize="small")
     widest = table[(table.n_features == NODES[-1]) & (table.noise > 0)]
     band(right, widest, "noise", "bound", GREY, ls="--", label="bound $W$")
-    band(right, widest, "noise", "capacity", BLUE, marker="o", label="capacity $C$")
-    right.set(xscale="log", xlabel=plots.NOISE)
+    band(right, widest, "noise", "capacity", BLUE, marker="o", label="estimate of $C$")
+    right.set_xlabel(plots.NOISE)
+    plots.decades_on_x(right, range(-18, 1, 3))
     right.legend()
     plots.letter((left, right), ("extreme learning machine", f"$N_w$ = {NODES[-1]}"))
     return figure

@@ -49,9 +49,11 @@ def draw_predictions(table: pd.DataFrame) -> Figure:
     titles = []
     for (within, beyond, errors), name in zip(axes, FUNCTIONS, strict=True):
         task = table[table.task == name]
+        # A median of predictions would look smoother than any one model is.
+        first = task[task.seed == task.seed.min()]
         for panel, rows, y in (
-            (within, task[task.x.between(*TRAINED)], "prediction"),
-            (beyond, task, "prediction"),
+            (within, first[first.x.between(*TRAINED)], "prediction"),
+            (beyond, first, "prediction"),
             (errors, task[task.error > 0], "error"),
         ):
             for shots, (model, colour) in MODELS.items():

@@ -105,4 +105,5 @@ def _draw_panel(panel: Axes, table: pd.DataFrame, error: str, capacity: float) -
         band(panel, table[table.split == split], "training_bits", "shown", colour, label=label)
     panel.axvline(capacity, color=BLACK, ls="--", lw=1, label="$T = C$")
     panel.axvline(N_FEATURES * LABEL_BITS, color=GREY, ls=":", lw=1, label="$N_T = N_w$")
-    panel.set(xscale="log", yscale="log")
+    plots.decades_on_x(panel, range(1, 5))
+    panel.set_yscale("log")

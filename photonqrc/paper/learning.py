@@ -1,7 +1,7 @@
 """Fig. 3a-b and Supplementary Fig. 3: test error against the number of trained parameters."""
 
-from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,16 @@ from photonqrc.paper import plots
 from photonqrc.paper.plots import band, panels
 from photonqrc.paper.tasks import CLASSICAL_TASKS, POLYNOMIAL, QUADRATURE, QUANTUM_TASKS, Task
 from photonqrc.paper.trial import EXACT, MODES, N_FEATURES, Rows, Trial
-from photonqrc.report.drawing import GREY, PURPLE, SKY
+from photonqrc.report.drawing import GREY
 
-SHOTS = (1e3, 1e5, 1e7, 1e10, EXACT)
+SHOTS = (1e2, 1e3, 1e5, 1e7, 1e10, EXACT)
 RHOS = (0.1, 0.3, 1.0, 3.0)
 #: The paper's machine has no biases, and "normalized to ±1" may or may not centre its inputs.
 #: Centred, every feature is odd in x. Uncentred, it gets the very numbers that the reservoir gets.
 MACHINES = {
-    "elm_uncentred": ("ELM, $x$ on [0, 1]", PURPLE),
-    "elm": ("ELM, $x$ on [−1, 1]", GREY),
-    "elm_bias": ("ELM with biases", SKY),
+    "elm_uncentred": ("ELM, $x$ on [0, 1]", ":"),
+    "elm": ("ELM, $x$ on [−1, 1]", "-."),
+    "elm_bias": ("ELM with biases", "-"),
 }
 
 
@@ -36,8 +36,8 @@ def reservoir_errors(trial: Trial, task: Task) -> Rows:
         yield from (setting | row for row in _errors_by_width(trial, task, train, test))
 
 
-def machine_errors(trial: Trial, task: Task, rhos: Sequence[float]) -> Rows:
-    for model, rho in product(MACHINES, rhos):
+def machine_errors(trial: Trial, task: Task) -> Rows:
+    for model, rho in product(MACHINES, RHOS):
         ends = np.repeat([[-1 if model == "elm_uncentred" else 0], [1]], MODES, axis=1)
         machine = qrc.ExtremeLearningMachine(
             ends, N_FEATURES, rho=rho, bias=model == "elm_bias", seed=trial.seed
@@ -61,7 +61,7 @@ def _errors_by_width(trial: Trial, task: Task, train: Floats, test: Floats) -> R
 
 def classical_errors(trial: Trial) -> Rows:
     yield from reservoir_errors(trial, POLYNOMIAL)
-    yield from machine_errors(trial, POLYNOMIAL, [1.0])
+    yield from machine_errors(trial, POLYNOMIAL)
 
 
 def quantum_errors(trial: Trial) -> Rows:
@@ -71,28 +71,30 @@ def quantum_errors(trial: Trial) -> Rows:
 def other_errors(trial: Trial) -> Rows:
     for task in CLASSICAL_TASKS:
         yield from reservoir_errors(trial, task)
-        yield from machine_errors(trial, task, RHOS)
+        yield from machine_errors(trial, task)
     for task in QUANTUM_TASKS:
         yield from reservoir_errors(trial, task)
 
 
 def draw_errors(table: pd.DataFrame) -> Figure:
     task = next(task for task in (POLYNOMIAL, QUADRATURE) if task.name == table.task.iloc[0])
-    figure, axes = panels(1, 2, 3.6)
+    figure, axes = panels(1, 2, 3.8)
     table = table.assign(unexplained=1 - table.r2)
     for panel, y, label in zip(axes, ("nmse", "unexplained"), ("NMSE", "$1 - R^2$"), strict=True):
         plots.bands_by_shots(panel, table, "n_features", y)
-        for model, (name, colour) in MACHINES.items():
-            if len(rows := table[table.model == model]):
-                band(panel, rows, "n_features", y, colour, ls=":", label=name)
-        panel.set(yscale="log", xlabel=plots.N_W, ylabel=f"test {label}")
+        for _, rows in table[table.model != "reservoir"].groupby("model"):
+            # The baseline has every advantage: its ρ is chosen on the test set.
+            best = rows[rows.n_features == N_FEATURES].groupby("rho").r2.median().idxmax()
+            _draw_machine(panel, rows[rows.rho == best], y, GREY)
+        panel.set(xlabel=plots.N_W, ylabel=f"test {label}")
+        plots.logarithmic_y(panel)
     figure.suptitle(f"target {task.title}", fontsize="medium")
-    plots.legend_below(figure, axes[0], ncols=4 if task is POLYNOMIAL else 5)
+    plots.legend_below(figure, axes[0], ncols=3 if task is POLYNOMIAL else 6)
     return figure
 
 
 def draw_other_errors(table: pd.DataFrame) -> Figure:
-    figure, axes = panels(len(CLASSICAL_TASKS), 3, 8.6, sharex=True)
+    figure, axes = panels(len(CLASSICAL_TASKS), 3, 8.8, sharex=True)
     titles = []
     for row, classical, quantum in zip(axes, CLASSICAL_TASKS, QUANTUM_TASKS, strict=True):
         row[1].sharey(row[0])
@@ -102,16 +104,21 @@ def draw_other_errors(table: pd.DataFrame) -> Figure:
         row[0].set_ylabel("test NMSE")
         titles += [classical.title, "the same, by an ELM", quantum.title]
     for panel in axes.flat:
-        panel.set_yscale("log")
+        plots.logarithmic_y(panel)
     for panel in axes[-1]:
         panel.set_xlabel(plots.N_W)
     plots.letter(axes.flat, titles)
-    plots.legend_below(figure, axes[0, 0], axes[0, 1], ncols=5)
+    plots.legend_below(figure, axes[0, 0], axes[0, 1], ncols=4)
     return figure
 
 
 def _draw_machines(panel: Axes, table: pd.DataFrame) -> None:
-    for rho, rows, colour in plots.shaded(table[table.model == "elm_uncentred"], "rho"):
-        band(panel, rows, "n_features", "nmse", colour, label=rf"ELM, $\rho$ = {rho:g}")
-    centred = table[(table.model == "elm") & (table.rho == 1)]
-    band(panel, centred, "n_features", "nmse", GREY, ls=":", label=MACHINES["elm"][0])
+    for _, rows, colour in plots.shaded(table[table.model == "elm_uncentred"], "rho", "copper"):
+        _draw_machine(panel, rows, "nmse", colour, ls="-")
+    _draw_machine(panel, table[(table.model == "elm") & (table.rho == 1)], "nmse", GREY)
+
+
+def _draw_machine(panel: Axes, rows: pd.DataFrame, y: str, colour: Any, **line: Any) -> None:
+    name, dashes = MACHINES[rows.model.iloc[0]]
+    style = {"ls": dashes, "label": rf"{name}, $\rho$ = {rows.rho.iloc[0]:g}"} | line
+    band(panel, rows, "n_features", y, colour, fill=False, **style)

@@ -11,14 +11,15 @@ from photonqrc.paper.trial import EXACT, PAPER_SHOTS, Rows, Trial, capacities
 from photonqrc.report.drawing import BLACK, BLUE, GREEN, GREY, ORANGE
 
 WIDTHS = (1, 5, 10, 15, 20, 25, 31)
+RECALL_WIDTHS = (1, 5, 15, 25, 31)
 SHOTS_BY_WIDTH = (1e3, 1e5, 1e7, 1e10)
 SHOTS = tuple(10.0**power for power in range(2, 11))
-NOISES = tuple(10.0**power for power in range(-20, 1))
+NOISES = tuple(float(f"1e{power}") for power in range(-20, 1))
 LABELLINGS = {"random": (BLUE, "o"), "identical": (ORANGE, "s"), "all-but-one": (GREEN, "^")}
 
 
 def recall_errors(trial: Trial, shots: float) -> Rows:
-    for labelling, n_features in product(LABELLINGS, WIDTHS):
+    for labelling, n_features in product(LABELLINGS, RECALL_WIDTHS):
         memory = trial.memory(shots, n_features, labelling=labelling)
         setting = {"shots": shots, "labelling": labelling, "n_features": n_features}
         for row in memory[["nmse", "error"]].to_dataframe().itertuples():
@@ -40,7 +41,7 @@ def draw_recall(table: pd.DataFrame) -> Figure:
             # One label can come back without even a rounding error, and 0 has no logarithm.
             band(panel, rows[rows.nmse > 0], "n_labels", "nmse", colour, label=f"$N_w$ = {width}")
         panel.set(yscale="log", xlabel="labels $N$", title=f"{labelling} labels")
-    axes[0].set_ylabel(f"recall NMSE, {plots.shots_name(table.shots.iloc[0])}")
+    axes[0].set_ylabel(f"recall NMSE ({plots.shots_name(table.shots.iloc[0])})")
     plots.legend_below(figure, axes[0])
     return figure
 
@@ -90,8 +91,10 @@ def draw_capacity_by_noise(table: pd.DataFrame) -> Figure:
     ):
         band(panel, rows, x, "bound_bits", GREY, ls="--", label="bound $W$")
         band(panel, rows, x, "bits", BLUE, marker="o", label="capacity $C$")
-        panel.set(xscale="log", ylabel="bits", ylim=(0, None))
+        panel.set(ylabel="bits", ylim=(0, None))
         panel.legend()
-    left.set(xlabel="shots an input $N_s$", title="from shots, $N_w$ = 31")
+    plots.decades_on_x(left, range(2, 11, 2))
+    plots.decades_on_x(right, range(-20, 1, 4))
+    left.set(xlabel="shots per input $N_s$", title="from shots, $N_w$ = 31")
     right.set(xlabel=plots.NOISE, title="exact features with noise, $N_w$ = 31")
     return figure
