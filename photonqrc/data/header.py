@@ -90,10 +90,11 @@ def numeric_header_doubt(grid: Grid, first: int) -> InputError | None:
     row, *below = grid.sample()[first:] or [[]]
     if column_numbers(row) == extent(row) > 2:
         return _unclear(grid, first, "could be data, or the numbers of the columns")
-    width = extent(row)
-    values = [[_value(cell) for cell in each[:width]] for each in (row, *below)]
-    table = np.array([each for each in values if len(each) == width], float)
-    if len(table) > 1 and _are_names(table[0], table[1:]):
+    names = np.array([_value(cell) for cell in row[: extent(row)]])
+    if not (np.all(np.diff(names) > 0) or np.all(np.diff(names) < 0)):
+        return None
+    full = [each[: len(names)] for each in below if len(each) >= len(names)]
+    if full and _are_names(names, np.array([[_value(cell) for cell in each] for each in full])):
         return _unclear(grid, first, "could be data, or a header of numbers")
     return None
 
@@ -105,11 +106,8 @@ def _value(cell: str) -> float:
 
 
 def _are_names(row: Floats, below: Floats) -> bool:
-    """Whether the numbers of `row` are in order, and unlike the rows `below` them."""
-    steps = np.diff(row)
-    if not (np.all(steps > 0) or np.all(steps < 0)):
-        return False
-    counts = row[0] in (0, 1) and np.all(steps == 1)
+    """Whether the numbers of `row`, which are in order, are unlike the rows `below` them."""
+    counts = row[0] in (0, 1) and np.all(np.diff(row) == 1)
     if len(below) > 2 and (counts or len(row) > 2) and not np.any(row % 1) and np.all(below % 1):
         return True
     if len(row) == 1:

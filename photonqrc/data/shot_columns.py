@@ -12,6 +12,7 @@ _INDEX_NAMES = re.compile(
     r"|(shot|sample|pulse|event)(#|id|index|no\.?|number)?"
 )
 _INPUT_NAMES = re.compile(r"(input|circuit)(id|index|no\.?|number)?")
+_NO_MODE_NAMES = re.compile(r"n?(total|sum).*|run|batch|trial|setting|label|class|target")
 _NUMBERED = re.compile(r"(\D*)([0-9]+)(\D*)")
 
 
@@ -100,7 +101,8 @@ def _modes(columns: tuple[int, ...], names: list[str], source: str) -> tuple[tup
     for place, (column, key) in enumerate(keys.items()):
         if not key:
             raise InputError(f"{source}: column {column + 1} has no name. {fix}")
-        if stems[place] != usual:
+        is_no_mode = _NO_MODE_NAMES.fullmatch(key) or PATTERN_NAMES.fullmatch(key)
+        if stems[place] != usual or (is_no_mode and len(keys) > 1):
             raise InputError(
                 f'{source}: column "{names[column]}" is not named like the other modes. {fix}'
             )

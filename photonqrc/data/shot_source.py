@@ -101,31 +101,38 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if k % 2 else part for k, part in enumerate(parts)], name
 
 
-def refuse_disguised_column(sample: NDArray[Any], source: str, labels: list[str]) -> None:
-    """Refuse the first rows of a table if a column that nothing names as a mode acts like none."""
+def refuse_disguised_column(
+    sample: NDArray[Any], source: str, labels: list[str], *, is_text: bool = False
+) -> None:
+    """Refuse the first rows of a table if a column that nothing names as a mode acts like none.
+
+    Less evidence does for text, which is how histograms and pandas' index are usually saved.
+    """
     rows, width = sample.shape
-    if width < 2 or rows < 3 or not np.isfinite(sample).all():
+    if width < 2 or rows < (1 if is_text else 3) or not np.isfinite(sample).all():
         return
     sample = sample.astype(float)
-    rising = np.diff(sample, axis=0).min(axis=0) > 0
+    rising = (np.diff(sample, axis=0) > 0).all(axis=0) & (rows > 2)
     choose = "List the modes' columns with --columns, by name or by number from 1"
     for column in (width - 1, 0):
-        if not rising[column] and _counts_patterns(sample, column):
+        if not rising[column] and _counts_patterns(sample, column, is_text):
             raise InputError(
                 f"{source}: column {labels[column]} looks like the number of shots of each "
                 f"pattern, and not like a mode. If so, say --count {labels[column]}. If not: "
                 f"{choose}."
             )
-    if rows >= 5 and rising.any() and not rising.all():
+    from_zero = is_text and np.array_equal(sample[:, 0], np.arange(rows))
+    if (rows >= 5 or from_zero) and rising.any() and not rising.all():
         raise InputError(
             f"{source}: column {labels[int(rising.argmax())]} rises from row to row, like an index "
             f"or a time and not like a mode. {choose}."
         )
 
 
-def _counts_patterns(sample: NDArray[np.float64], column: int) -> bool:
+def _counts_patterns(sample: NDArray[np.float64], column: int, is_text: bool) -> bool:
     """The other columns never repeat, and this one dwarfs them or, unlike them, is never 0."""
     times, patterns = np.sort(sample[:, column]), np.delete(sample, column, axis=1)
-    dwarfs = times[-1] >= max(10, 3 * patterns.max()) and times[-2] > patterns.max()
+    not_alone = (is_text and times[0] > 0) or (len(times) > 2 and times[-2] > patterns.max())
+    dwarfs = times[-1] >= max(10, 3 * patterns.max()) and not_alone
     never_dark = times[0] > 0 and (patterns == 0).mean(axis=0).min() * len(sample) >= 6
     return bool(dwarfs or never_dark) and len(np.unique(patterns, axis=0)) == len(patterns)

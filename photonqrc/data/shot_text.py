@@ -34,6 +34,7 @@ from photonqrc.errors import InputError, LimitError
 STRETCH_CHARACTERS = 2_000_000
 MAX_LINE_CHARACTERS = 100_000
 
+_ZERO_PADDED = re.compile(r"0[0-9]+")
 _NO_NAME = re.compile(r"nan|n/?a|null|none|[(\[|][-+0-9., ]+[)\]>]?|[0-9]+([ ,;][0-9]+)+", re.I)
 
 
@@ -120,6 +121,8 @@ def read_text(path: Path, options: ShotOptions) -> ShotFile:
         if doubt and sample[0].max() > sample[1:].max(initial=0) + 1:
             raise doubt
         _check_roles(cells, sample, options)
+        if not columns.certain and not columns.holds_patterns:
+            _refuse_bitstrings(cells, {number: rows[number] for number in numbers})
     inputs = range(1) if columns.input is None else body.input_numbers()
     places = ("",) if columns.input is None else tuple(f"input = {n}" for n in inputs)
     mode_names = tuple(name_key(names[column]) for column in columns.modes if names[column])
@@ -154,7 +157,8 @@ def _check_roles(cells: Cells, sample: Ints, options: ShotOptions) -> None:
     columns = cells.columns
     patterns = sample[:, : cells.modes]
     if not columns.certain and not columns.holds_patterns:
-        refuse_disguised_column(patterns, cells.source, [*map(columns.label, columns.modes)])
+        labels = [*map(columns.label, columns.modes)]
+        refuse_disguised_column(patterns, cells.source, labels, is_text=True)
     if columns.count is not None and options.count is None and len(sample) > 2:
         label = columns.label(columns.count)
         if (patterns.sum(axis=1) == sample[:, cells.modes]).all():
@@ -162,6 +166,18 @@ def _check_roles(cells: Cells, sample: Ints, options: ShotOptions) -> None:
                 f"{cells.source}: column {label} is each row's sum of photons, not a number of "
                 f"shots. Delete or rename it, or say --count {label} if it does count shots."
             )
+
+
+def _refuse_bitstrings(cells: Cells, rows: dict[int, list[str]]) -> None:
+    """The pattern 0110 would pass for 110 photons in one mode."""
+    for number, row in rows.items():
+        for column in cells.columns.modes[:1] + cells.columns.modes[-1:]:
+            if column < len(row) and _ZERO_PADDED.fullmatch(row[column]):
+                raise InputError(
+                    f'{cells.source}, row {number}: "{row[column]:.40}" could be one count, or a '
+                    'digit a mode. For the latter, give the file the header "pattern" or '
+                    '"pattern,count"; for the former, list the modes with --columns.'
+                )
 
 
 def _first_lines(path: Path, encoding: str | None) -> dict[int, str]:
