@@ -10,7 +10,13 @@ import numpy as np
 from photonqrc.arrays import Bools
 from photonqrc.data.header import name_key
 from photonqrc.data.numeric import read_numbers
-from photonqrc.data.row_order import check_row_count, index_columns, input_order, remark_columns
+from photonqrc.data.row_order import (
+    check_row_count,
+    counts_rows,
+    index_columns,
+    input_order,
+    remark_columns,
+)
 from photonqrc.data.split import held_out_rows, training_mask
 from photonqrc.data.states import read_states, state_columns
 from photonqrc.data.table import Table, read_table
@@ -122,6 +128,9 @@ def _default_inputs(
             cause = "the column has no name. Name it, or choose the inputs with columns = [...]"
             raise table.fault(0, column, cause)
         table.find(table.name(column))
+    if len(inputs) > 1 and not any(table.names) and counts_rows(table, inputs[0]):
+        cause = "the column counts the rows, as an index does. List the inputs in columns = [...]"
+        raise table.fault(0, inputs[0], cause)
     notes = tuple(
         f'{source}: "{table.name(column)}" is read as an index or remark, and is no input.'
         for column in sorted({*filled, *remarks} - {*inputs, *targets})

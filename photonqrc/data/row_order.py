@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from photonqrc.arrays import Floats, Ints
+from photonqrc.data.dialect import SAMPLE_LINES
 from photonqrc.data.header import name_key
 from photonqrc.data.numerals import is_number, parse_number
 from photonqrc.data.numeric import read_numbers
@@ -15,7 +16,12 @@ from photonqrc.errors import InputError
 from photonqrc.spec.data import Examples
 
 _PANDAS_INDEX = re.compile(r"(unnamed:\d+(\.\d+)?)?")
-_COUNTER = re.compile(r"index|level0|id|row|#|no\.|input")
+_COUNTER = re.compile(
+    r"level0|input|(sample|row|record|case|obs(ervation)?|probe|subject|patient|run|trial)?"
+    r"(index|id|idx|#|no\.?|nr\.?|number)?"
+)
+#: "Batch ID", "batch_id" and "BatchId", but not "acid".
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]")
 _REMARKS = re.compile(r"(remark|note|comment|description)s?|name|file(name)?|path")
 #: Inputs agree if they differ by this share of their column's range, which allows for rounding.
 _AGREEMENT = 0.01
@@ -27,7 +33,8 @@ def index_columns(table: Table) -> dict[int, Ints | None]:
     for column, name in enumerate(table.names if any(table.names) else ()):
         key = name_key(name)
         unnamed = _PANDAS_INDEX.fullmatch(key) and column == len(found)
-        if not unnamed and not _COUNTER.fullmatch(key):
+        identifies = bool(_IDENTIFIER.fullmatch(name))
+        if not (unnamed or identifies or (key and _COUNTER.fullmatch(key))):
             continue
         texts = [str(cell) for cell in table.column(column)]
         if (numbers := _whole_numbers(texts)) is not None:
@@ -35,9 +42,18 @@ def index_columns(table: Table) -> dict[int, Ints | None]:
             distinct = len(np.unique(numbers)) == len(table)
             if unnamed or (distinct and (key != "input" or numbers.max() <= len(table))):
                 found[column] = numbers
+            elif identifies:
+                found[column] = None
         elif not any(re.fullmatch(r"[-+\d.,eE]+", text) for text in texts):
             found[column] = None
     return found
+
+
+def counts_rows(table: Table, column: int) -> bool:
+    """Whether the column goes 0, 1, 2, … or 1, 2, 3, … over at least five rows."""
+    texts = [table.grid.texts(row)[column] for row in range(min(len(table), SAMPLE_LINES))]
+    counted = ([str(start + row) for row in range(len(texts))] for start in (0, 1))
+    return len(texts) >= 5 and texts in counted
 
 
 def remark_columns(table: Table) -> list[int]:
