@@ -53,7 +53,7 @@ def characterize(
     `one_schmidt_` in front. A value that the shots do not determine is NaN, and `remark` says why.
     Over `pair`: `noise_reduction`. The attributes hold `assumptions` and `drift`.
 
-    Each detector is judged from one setting: `input`, else the best in which it sees one source.
+    Each detector is judged from one setting: `input`, else the best that mixes no sources.
     For imported shots with no circuits, `pool` declares that all inputs had one setting, and
     `sources` ("single-mode" or "two-mode") that each detector saw one source of that kind.
     """
@@ -131,10 +131,9 @@ def _views_of_imported(
     linked = counts.linked() if sources is None else np.zeros((modes, modes), bool)
     partner = np.roll(np.eye(modes, dtype=bool), modes // 2, axis=1)
     paired = sources == "two-mode" or (modes % 2 == 0 and bool((linked & partner).any()))
-    mixed = (linked & ~(partner & paired)).sum(axis=1) > 0
-    if paired:
-        mixed |= np.roll(mixed, modes // 2)
-    return paired, [View(chosen, None if mixed[k] else k) for k in range(modes)]
+    # Where some detectors mix, others may too, by less than the shots show.
+    mixed = (linked & ~(partner & paired)).any()
+    return paired, [View(chosen, None if mixed else k) for k in range(modes)]
 
 
 def _rows(
@@ -178,11 +177,11 @@ def _refusal(view: View, means: list[float], run: Run) -> str:
         return ""
     if circuits is None:
         return (
-            "Not fitted: the detector's counts are linked to another's, so it may see several "
-            "sources. If it sees one, say so with --sources."
+            "Not fitted: some detectors' counts are linked, so the circuit seems to mix sources. "
+            "If each detector sees one, say so with --sources."
         )
     return (
-        "Not fitted: the circuit mixes sources at this detector, or leads none to it. Run with "
+        "Not fitted: the circuit mixes sources, or leads none to this detector. Run with "
         'unitary = "identity", or use calibrate.'
     )
 

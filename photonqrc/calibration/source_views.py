@@ -1,4 +1,4 @@
-"""Which shots show a source by itself: the circuits in which a detector sees one source only."""
+"""Which shots show a source by itself: the circuits in which no detector sees two."""
 
 from typing import NamedTuple
 
@@ -82,7 +82,8 @@ def _sole_sources(
         coupling = (abs(transfer) ** 2).round(12) * np.ones((len(photons[part]), 1, 1))
         light = coupling * photons[part, None]
         source, most = light.argmax(axis=2), light.max(axis=2)
-        unmixed = most >= (1 - STRAY) * light.sum(axis=2)
+        # A detector that sees one source while others see several owes that to exact phases.
+        unmixed = (most >= (1 - STRAY) * light.sum(axis=2)).all(axis=1, keepdims=True)
         own = np.take_along_axis(coupling, source[..., None], axis=2)[..., 0]
         found.append((source, own, most * unmixed))
     source, coupling, light = map(np.concatenate, zip(*found, strict=True))

@@ -64,6 +64,12 @@ def validate(
     covariance = None if record.calibration is None else np.array(record.calibration.covariance)
     source, circuits = run.stored.select(filled), run.setup.circuits[filled]
     result = validate_counts(record.twin, source, circuits, covariance, tolerance, filled)
+    missed = 0 if record.calibration is None else record.calibration.quality.mismatch
+    if result.verdict == "inconsistent" and missed > tolerance / 2:
+        result.attrs["summary"] += (
+            f" The twin missed its own probes by {missed:.1%}, so this chip may need a wider "
+            "tolerance."
+        )
     return result.assign_attrs(device=record.profile.name, twin=record.twin_origin)
 
 

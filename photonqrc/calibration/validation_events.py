@@ -11,6 +11,7 @@ from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.calibration.rivals import bits, click_patterns, coincidences
@@ -142,11 +143,11 @@ class Events:
             circuit = np.repeat(batch.block_circuit, np.diff(batch.block_edges))
             shots = batch.multiplicity.astype(float)
             for table, counts in zip(alone, batch.pattern.T, strict=True):
-                np.add.at(table, (circuit, level_of.take(counts, mode="clip")), shots)
+                _add(table, circuit, level_of.take(counts, mode="clip"), shots)
             fired = np.packbits(batch.pattern[:, self.watched] > 0, axis=1, bitorder="little")
-            np.add.at(patterns, (circuit, fired[:, 0]), shots)
+            _add(patterns, circuit, fired[:, 0], shots)
             total = batch.pattern.sum(axis=1, dtype=np.int64).clip(max=self.largest_total)
-            np.add.at(totals, (circuit, total), shots)
+            _add(totals, circuit, total, shots)
         rest = self._rest(patterns, None if self.clicks else _tails(totals))
         return np.hstack(
             [_tails(alone).transpose(1, 2, 0).reshape(size, -1), pairs, rest]
@@ -164,6 +165,11 @@ def in_parts(circuits: int, modes: int) -> Iterator[slice]:
     """As many circuits at a time as keep their covariance matrices small."""
     step = max(1, ENTRIES_AT_A_TIME // (8 * max(modes, WATCHED) ** 2))
     return (slice(start, start + step) for start in range(0, circuits, step))
+
+
+def _add(table: Floats, row: Ints, column: ArrayLike, shots: Floats) -> None:
+    """`add.at` is quick only along one axis."""
+    np.add.at(table.reshape(-1), np.add(row * table.shape[1], column), shots)
 
 
 def _tails(histogram: Floats) -> Floats:

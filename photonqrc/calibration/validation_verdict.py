@@ -60,7 +60,8 @@ def findings(comparison: Comparison, tolerance: float) -> dict[str, Finding]:
     share = (1 - len(RIVALS) * RIVAL_SHARE) / (len(families) * len(views))
     found: dict[str, list[Finding]] = {name: [] for name in families}
     for cells, rows in views:
-        chance, gap = _p_values(cells, np.power(1 + tolerance, events.photons))
+        chance = _p_values(cells, np.power(1 + tolerance, events.photons))
+        gap = abs(cells.observed - cells.expected) / np.sqrt(cells.expected + cells.doubt + 1)
         # Events that are rarely due could not use their share.
         weight = cells.expected.clip(LEAST_WEIGHT, 1)
         for name in families:
@@ -82,26 +83,24 @@ def _views(comparison: Comparison) -> Iterator[tuple[Cells, tuple[str, ...] | No
     yield comparison.singly, None
 
 
-def _p_values(cells: Cells, allowed: Floats) -> tuple[Floats, Floats]:
+def _p_values(cells: Cells, allowed: Floats) -> Floats:
     """Two-sided binomial p-values against the nearest expectation within a factor of `allowed`.
 
     A sum of binomials has thinner tails than one with their mean chance. The calibration's
-    variance counts as so many fewer shots. Also returns the gaps, in standard errors.
+    variance counts as so many fewer shots.
     """
     shots, observed, expected, doubt = cells
     lowest = (expected - 2 * ROUNDING * shots) / allowed
     nearest = observed.clip(lowest, np.maximum(expected * allowed, np.sqrt(doubt)))
     chance = (nearest / shots).clip(ROUNDING, 1 - ROUNDING)
     noise = shots * chance * (1 - chance)
-    gap = abs(observed - nearest) / np.sqrt(noise + doubt)
-    p = np.ones(gap.shape)
-    far = gap > 1
+    p, far = np.ones(noise.shape), (observed - nearest) ** 2 > noise + doubt
     worth = (noise / (noise + doubt))[far]
     came, missed = observed[far] * worth, (shots - observed)[far] * worth
     above = betainc(came, missed + 1, chance[far])
     below = betaincc(came + 1, missed, chance[far])
     p[far] = 2 * np.where((observed > nearest)[far], above, below)
-    return p, gap
+    return p
 
 
 def smallest_changes(comparison: Comparison, tolerance: float) -> Floats:

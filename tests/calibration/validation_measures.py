@@ -1,0 +1,86 @@
+"""How often validation and the drift test raise an alarm, for the tests and the benchmark."""
+
+from dataclasses import replace
+from itertools import combinations
+from unittest import mock
+
+import numpy as np
+
+import photonqrc as qrc
+from photonqrc.calibration.drift_rates import Stretches, steadiness
+from photonqrc.calibration.validation import validate_counts
+from photonqrc.devices.contract import Description
+from photonqrc.devices.simulator import Simulator
+from photonqrc.model.sampling import sample_counts
+from photonqrc.spec.calibration import OUTPUT
+from tests.calibration.faulty_chips import altered, circuits_for, classical_shots, swapped
+from tests.calibration.hidden_chips import hidden_chip, shots_of
+from tests.calibration.twin_measures import fit_directly
+
+
+def right_model(chip, inputs, each, runs, tolerance):
+    """The p-values of runs that come from the twin itself."""
+    circuits = circuits_for(chip, inputs)
+    shots = (shots_of(chip, circuits, each, seed) for seed in range(runs))
+    return np.array([validate_counts(chip, s, circuits, None, tolerance).p_value for s in shots])
+
+
+def fitted_twin(seed, modes, inputs, each):
+    """p-values at tolerance 0, with the fit's covariance and without, and by default."""
+    chip = hidden_chip(seed, modes)
+    record, circuits = fit_directly(chip, seed=seed), circuits_for(chip, inputs, seed)
+    counts, covariance = shots_of(chip, circuits, each, seed + 1), np.array(record.covariance)
+    options = [(covariance, 0), (None, 0), (covariance,)]
+    return [float(validate_counts(record.twin, counts, circuits, *o).p_value) for o in options]
+
+
+def faults(chip, inputs, shots=1_000_000, seed=0):
+    """Each fault's kind, the words that must name it, and the result."""
+    circuits, each = circuits_for(chip, inputs, seed), shots // inputs
+    right = shots_of(chip, circuits, each, seed)
+
+    def judged(counts):
+        return validate_counts(chip, counts, circuits)
+
+    yield "squashed", "squashed", judged(classical_shots(chip, circuits, each, "squashed", seed))
+    for a, b in combinations(range(chip.modes), 2):
+        yield "swap", f"{a} and {b} are swapped", judged(swapped(right, a, b))
+    for k in range(chip.modes):
+        lossy = altered(chip, OUTPUT, k, times=0.9)
+        yield "drop", f"to detector {k}", judged(shots_of(lossy, circuits, each, seed))
+
+
+def steady_chip(chip, each, runs, blocks=10):
+    """The drift test's p-values on a chip that does not drift."""
+    circuits = circuits_for(chip, 1)[np.zeros(blocks, int)]
+    cuts = each * np.arange(blocks + 1)
+    shots = (shots_of(chip, circuits, each, seed) for seed in range(runs))
+    return np.array([steadiness(Stretches(counts, cuts)).p_value for counts in shots])
+
+
+class Drifting(Simulator):
+    """Hardware whose imperfections are `chip_at(the number of jobs so far)`."""
+
+    def __init__(self, profile, chip_at):
+        super().__init__(profile)
+        self.chip_at, self.jobs = chip_at, 0
+
+    def size_up(self, circuits, shots):
+        return Description(simulated=False, max_shots=10**9, jobs_in_flight=1)
+
+    def describe(self):
+        return self.size_up(None, None)
+
+    def _counts(self, job_id, batch):
+        self.jobs += 1
+        return sample_counts(self.chip_at(self.jobs), replace(batch, seed=self.jobs))
+
+
+def run_on(chip, chip_at, out, inputs=10, shots=100_000, share=0.3):
+    """A stored run whose twin is `chip`, from a mock device."""
+    data = {"task": "polynomial", "train": inputs - 2, "test": 2}
+    experiment = {"device": "sim5", "shots": shots, "seed": 1, "data": data}
+    with mock.patch("photonqrc.acquisition.acquiring.open_device") as opened:
+        opened.return_value = Drifting(chip, chip_at)
+        experiment["reference_share"] = share
+        return qrc.acquire(experiment, out, device=chip, yes=True, progress=False)
