@@ -21,6 +21,7 @@ from photonqrc.data.shot_source import (
     Piece,
     ShotFile,
     ShotOptions,
+    check_one_order,
     damaged,
     natural_key,
 )
@@ -120,14 +121,20 @@ def _chosen(path: Path, arrays: Arrays, options: ShotOptions) -> list[str]:
             found = [wanted] if wanted in arrays else [n for n in names if fnmatchcase(n, wanted)]
             if not found:
                 raise InputError(f'{path} has no array "{wanted}". It holds {held}.')
-            chosen += found
+            chosen += _in_one_order(path, found)
         return list(dict.fromkeys(chosen))
     tables = [n for n in names if len(arrays[n].shape) > 1 and arrays[n].dtype.kind in "biuf"]
     named = [name for name in tables if _SHOT_NAMES.fullmatch(_last_key(name))]
     for candidates in (tables or names, named):
         if len({re.sub(r"[0-9]+", "0", name) for name in candidates}) == 1:
-            return candidates
+            return _in_one_order(path, candidates)
     raise InputError(f"{path} holds {held}. Say which are shots, with --dataset NAME.")
+
+
+def _in_one_order(path: Path, names: list[str]) -> list[str]:
+    fix = "List the arrays in the inputs' order, with --dataset A,B."
+    check_one_order({name: f"{path}, {name}" for name in names}, fix)
+    return names
 
 
 def _times_of(

@@ -2,14 +2,13 @@
 
 import glob
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from photonqrc.data.shot_arrays import open_hdf5, open_npy, open_npz, read_arrays
-from photonqrc.data.shot_source import ShotFile, ShotOptions, natural_key
+from photonqrc.data.shot_source import ShotFile, ShotOptions, check_one_order, natural_key
 from photonqrc.data.shot_text import read_text
 from photonqrc.errors import InputError, LimitError
 from photonqrc.spec.profile import MAX_MODES
@@ -24,7 +23,6 @@ _ARRAY_SUFFIXES = {
 _SIGNATURES = {b"\x93NUM": open_npy, b"\x89HDF": open_hdf5}
 _SUFFIXES = (*_ARRAY_SUFFIXES, ".csv", ".tsv", ".txt", ".dat", ".gz")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".mat", ".pkl", ".pickle", ".parquet", ".zip", ".json")
-_DECIMAL = re.compile(r"((?:(?<![0-9a-z])-)?[0-9]+(?:\.[0-9]+)?)")
 
 
 def find_shot_files(
@@ -43,7 +41,12 @@ def find_shot_files(
     place, times = Counter(places[path] for path in paths).most_common(1)[0]
     if times > 1:
         raise InputError(f"{place} is given {times} times. Give each file once.")
-    return paths if keep_order else _in_natural_order(paths)
+    if keep_order:
+        return paths
+    paths.sort(key=lambda path: (natural_key(_ranked_name(path)), path.suffix))
+    fix = "List the files in the inputs' order, with --keep-order."
+    check_one_order({_ranked_name(path): str(path) for path in paths}, fix)
+    return paths
 
 
 def _expanded(path: Path) -> list[Path]:
@@ -64,22 +67,6 @@ def _expanded(path: Path) -> list[Path]:
 
 def _ranked_name(path: Path) -> str:
     return path.absolute().with_suffix("").as_posix()
-
-
-def _in_natural_order(paths: list[Path]) -> list[Path]:
-    def by_value(path: Path) -> list[str | float]:
-        parts = _DECIMAL.split(_ranked_name(path).casefold())
-        return [float(part) if k % 2 else part for k, part in enumerate(parts)]
-
-    ordered = sorted(paths, key=lambda path: (natural_key(_ranked_name(path)), path.suffix))
-    for first, second in zip(ordered, sorted(ordered, key=by_value), strict=True):
-        if first != second:
-            raise InputError(
-                f"{first} comes before {second} by its digits, but after it if the names hold "
-                "decimal or negative numbers. List the files in the inputs' order, with "
-                "--keep-order."
-            )
-    return ordered
 
 
 def _open(path: Path, options: ShotOptions) -> ShotFile:

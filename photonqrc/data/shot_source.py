@@ -1,7 +1,7 @@
 """What every kind of shot file is read into, and the settings that settle a doubtful one."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -24,6 +24,7 @@ COUNT_NAMES = re.compile(
     r"|multiplicit(y|ies)|freq(uency|uencies)?|weights?"
 )
 PATTERN_NAMES = re.compile(r"(photon|click|detection)?(pattern|outcome|state|bitstring)s?")
+_DECIMAL = re.compile(r"((?:(?<![0-9a-z])-)?[0-9]+(?:\.[0-9]+)?)")
 
 
 def _listed(value: Any) -> Any:
@@ -99,6 +100,24 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts 2 before 10, whatever the letter case."""
     parts = re.split(r"([0-9]+)", name.casefold())
     return [int(part) if k % 2 else part for k, part in enumerate(parts)], name
+
+
+def check_one_order(names: Mapping[str, str], fix: str) -> None:
+    """Refuse names in natural order, such as r0.5 and r0.25, that their values would order anew.
+
+    Each name maps to the way it is shown.
+    """
+
+    def by_value(name: str) -> list[str | float]:
+        parts = _DECIMAL.split(name.casefold())
+        return [float(part) if k % 2 else part for k, part in enumerate(parts)]
+
+    for first, second in zip(names, sorted(names, key=by_value), strict=True):
+        if first != second:
+            raise InputError(
+                f"{names[first]} comes before {names[second]} by its digits, but after it if the "
+                f"names hold decimal or negative numbers. {fix}"
+            )
 
 
 def refuse_disguised_column(

@@ -341,3 +341,12 @@ def test_files_come_in_natural_order(tmp_path):
 def test_names_with_two_orders_are_refused(tmp_path, names):
     with pytest.raises(InputError, match="--keep-order"):
         find_shot_files([saved(tmp_path, "", name) for name in names])
+
+
+def test_arrays_with_two_orders_are_refused(tmp_path):
+    path = tmp_path / "sweep.npz"
+    np.savez(path, **{"r0.5": SHOTS[:5], "r0.25": SHOTS[:9]})
+    for dataset in (None, "r*"):
+        with pytest.raises(InputError, match="--dataset A,B"):
+            read(path, dataset=dataset)
+    assert [*map(len, read(path, dataset="r0.25,r0.5"))] == [9, 5]
