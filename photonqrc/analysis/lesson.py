@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from photonqrc.analysis.scores import accuracy, nmse, r2
 from photonqrc.arrays import Bools, Floats, Ints
 from photonqrc.data.examples import load_targets
+from photonqrc.data.header import name_key
 from photonqrc.errors import InputError
 from photonqrc.run import Run
 from photonqrc.spec.data import Targets
@@ -95,18 +97,31 @@ def resolve_targets(
 
 def _named(given: Any) -> Targets:
     """An array, or a pandas or xarray object whose names are kept."""
-    values = np.asarray(given)
+    # In a list of text, NumPy would make a label of NaN.
+    values = np.asarray(given, object if isinstance(given, list | tuple) else None)
     if values.ndim not in (1, 2):
         raise InputError(f"Targets of shape {values.shape} must be (input,) or (input, target).")
+    table = given.to_pandas() if hasattr(given, "dims") else given
+    index = getattr(table, "index", None)
+    if isinstance(index, pd.Index) and index.dtype.kind in "iu":
+        _require_rising(index.to_numpy())
     if values.ndim == 1:
         return Targets(values[:, None], (str(getattr(given, "name", None) or "y"),))
-    table = given.to_pandas() if hasattr(given, "dims") else given
     numbered = [f"y{column}" for column in range(values.shape[1])]
     return Targets(values, tuple(map(str, getattr(table, "columns", numbered))))
 
 
+def _require_rising(index: Ints) -> None:
+    if (index[1:] < index[:-1]).any():
+        raise InputError(
+            "The targets' index is not in order, so their rows may have been reordered. If it "
+            "numbers the run's inputs, sort by it; if the rows are in the run's order, drop it, "
+            "as with reset_index(drop=True)."
+        )
+
+
 def _position(name: str, names: Sequence[str]) -> int:
-    for spelling in (str, lambda text: text.strip().casefold()):
+    for spelling in (str, name_key):
         if spelling(name) in (known := [spelling(each) for each in names]):
             return known.index(spelling(name))
     raise InputError(
@@ -116,8 +131,6 @@ def _position(name: str, names: Sequence[str]) -> int:
 
 
 def _typed(values: NDArray[Any], kind: str | None) -> NDArray[Any]:
-    import pandas as pd
-
     _require(~pd.isna(values), values)
     if values.dtype.kind == "O":
         values = np.array(values.tolist())

@@ -104,6 +104,17 @@ def test_new_targets_in_any_form_give_one_result(run, tmp_path):
     np.testing.assert_allclose(alone, expected["r2_by_target"].sel(target="sum"))
 
 
+def test_targets_in_memory_are_checked_as_a_table_is(run):
+    table = pd.DataFrame({"Flow rate": run.examples.inputs[:, 0]})
+    assert train(run, targets=table, target="flow_rate", baselines=False).sizes["target"] == 1
+    shuffled = table.sample(frac=1, random_state=0)
+    for given in (shuffled, shuffled["Flow rate"], shuffled["Flow rate"].to_xarray()):
+        with pytest.raises(InputError, match="index is not in order"):
+            train(run, targets=given)
+    with pytest.raises(InputError, match="input 179 is nan"):
+        train(run, targets=["a"] * 90 + ["b"] * 89 + [np.nan])
+
+
 def test_the_command_reads_a_table_as_told(run, tmp_path):
     y = run.examples.inputs.sum(axis=1).round(3)
     pd.DataFrame({"a": y}).to_csv(tmp_path / "y.csv", index=False, sep=";", decimal=",")
