@@ -58,6 +58,12 @@ class Readout(MultiOutputMixin, RegressorMixin, _LinearReadout):  # type: ignore
     def predict(self, X: ArrayLike) -> Any:
         return _like(X, self._outputs(X))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # It divides by the targets, and gives up R² for a low relative error.
+        tags.target_tags.positive_only = tags.regressor_tags.poor_score = self.method == "relative"
+        return tags
+
 
 class ReadoutClassifier(ClassifierMixin, _LinearReadout):  # type: ignore[misc]
     """The class with the highest score in R @ coef_.T + intercept_.

@@ -13,10 +13,13 @@ from photonqrc.model.reservoir import Reservoir
 pytestmark = pytest.mark.filterwarnings("ignore:.*beyond the encoding's range")
 
 
-@pytest.mark.parametrize("method", ["ridge", "pinv"])
-@pytest.mark.parametrize("estimator", [Readout, ReadoutClassifier])
-def test_scikit_learns_checks_pass(estimator, method):
-    results = check_estimator(estimator(method), on_skip=None)
+@pytest.mark.parametrize(
+    "estimator",
+    [*map(Readout, ["ridge", "pinv", "relative"]), *map(ReadoutClassifier, ["ridge", "pinv"])],
+    ids=repr,
+)
+def test_scikit_learns_checks_pass(estimator):
+    results = check_estimator(estimator, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
