@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from photonqrc.cli.common import Json, print_json, printable, tell
+from photonqrc.cli.common import Json, print_json, tell
+from photonqrc.wording import printable
 
 TOKEN_VARIABLE = "XANADU_CLOUD_REFRESH_TOKEN"
 

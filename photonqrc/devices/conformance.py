@@ -5,7 +5,7 @@
         check(load_profile("my-chip.toml"))
 
 Each check opens the profile's driver and raises `Nonconforming` with what is wrong. They send real
-jobs: about ten in all, of at most `SHOTS` shots a circuit.
+jobs: seven at most, of up to `SHOTS` shots a circuit.
 """
 
 import json

@@ -112,7 +112,5 @@ def test_simulated_and_measured_shots_never_mix(server, proxy, tmp_path):
     assert (dry["path"], dry["simulated"]) == ("small.dry-run.zarr", True)
     assert "never mix" in invoke("run", experiment, "--yes", "--out", dry["path"]).stderr
     proxy.always.clear()
-    assert "never mix" in invoke("run", experiment, "--yes", "--shots", 600).stderr.replace(
-        "\n", " "
-    )
+    assert "never mix" in invoke("run", experiment, "--yes", "--shots", 600).stderr
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300)

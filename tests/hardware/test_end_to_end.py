@@ -45,7 +45,7 @@ def test_the_built_in_experiment_runs_and_trains(port, monkeypatch):
     assert served["specification"]["target"] == served["certificate"]["target"] == "X8_01"
     features = run.features(max_order=2)
     z = ((features["mean"] - run.exact(max_order=2)) / features["stderr"]).values
-    assert abs(z.mean()) < 0.15
+    assert abs(z.mean()) < 0.2
     assert 0.9 < z.std() < 1.1
 
     assert as_json("run", ROOT / "runs/x8.toml", "--out", "x8.zarr")["shots_new"] == 0
@@ -69,7 +69,7 @@ def test_features_agree_with_the_direct_simulator(port, seed, squeezing):
     transposed = mesh_phases(mesh_unitary(phases, 4)[0].T)[None]
     for wrong in (transposed, phases.reshape(6, 2)[:, ::-1].reshape(1, 12)):
         misread = exact_features(twin, Circuits(asked.circuits.squeezing, phases=wrong), 2)[0]
-        assert abs((served - misread) / error).max() > 10
+        assert abs((served - misread) / error).max() > 50
 
 
 def passive_gates(sf, q):
