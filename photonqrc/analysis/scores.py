@@ -10,6 +10,8 @@ from photonqrc.errors import LimitError
 
 MAX_LABELS = 1_000
 RESAMPLES = 1_000
+#: Fewer rows have so few resamples that their spread says nothing.
+FEWEST_ROWS = 5
 #: More rows than this are resampled in this many random groups, which leaves the spread as it is.
 MOST_GROUPS = 1_000
 #: The normal quantile of a two-sided 95% interval.
@@ -32,7 +34,7 @@ def regression_intervals(
     """95% percentile bootstrap intervals, over rows, of NMSE and R² as means over the targets."""
     terms = _terms(prediction, truth)
     groups = min(len(terms), MOST_GROUPS)
-    if groups < 2:
+    if groups < FEWEST_ROWS:
         return np.full(2, np.nan), np.full(2, np.nan)
     edges = np.arange(groups) * len(terms) // groups
     sums = np.add.reduceat(terms[rng.permutation(len(terms))], edges)

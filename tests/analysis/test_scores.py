@@ -24,7 +24,8 @@ def test_undefined_scores_are_nan():
     assert np.isnan(scores.r2(np.arange(3.0), np.full(3, 0.1)))
     nothing = np.empty((0, 1))
     assert np.isnan([scores.r2(nothing, nothing), scores.nmse(nothing, nothing)]).all()
-    assert np.isnan(scores.regression_intervals(nothing, nothing, np.random.default_rng(0))).all()
+    few = np.arange(1.0, 5)[:, None]
+    assert np.isnan(scores.regression_intervals(few + 1, few, np.random.default_rng(0))).all()
 
 
 @pytest.mark.parametrize("rows", [200, 3_500])
