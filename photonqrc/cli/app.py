@@ -8,6 +8,7 @@ import typer
 from photonqrc.cli import (
     calibrate,
     capacity,
+    characterize,
     demo,
     devices,
     features,
@@ -16,10 +17,12 @@ from photonqrc.cli import (
     plan,
     predict,
     report,
+    reproduce,
     run,
     serve,
     sweep,
     train,
+    validate,
 )
 from photonqrc.cli.common import tell
 from photonqrc.errors import PhotonQRCError
@@ -50,7 +53,10 @@ COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "report": (report.report, "Write one HTML page about a run."),
     "plan": (plan.plan, "Find the shots that a target needs."),
     "sweep": (sweep.sweep, "Run and score each combination of an experiment's lists."),
+    "reproduce": (reproduce.reproduce, "Make the paper's figures."),
+    "characterize": (characterize.characterize, "Fit each source from a run's shots alone."),
     "calibrate": (calibrate.calibrate, "Probe a device and fit its twin."),
+    "validate": (validate.validate, "Test a run's shots against its twin."),
     "serve": (serve.serve, "Serve a device to Strawberry Fields."),
     "devices": (devices.devices, "List the device profiles at hand."),
 }

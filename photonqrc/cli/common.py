@@ -24,6 +24,10 @@ def whole_number(text: str) -> int:
     return int(value)
 
 
+def option(name: str, metavar: str, explanation: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=explanation)
+
+
 def count_option(name: str, explanation: str) -> Any:
     return typer.Option(name, parser=whole_number, metavar="N", help=explanation)
 
