@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -50,6 +50,7 @@ def import_shots(
     kind: str | None = None,
     test: float | None = None,
     seed: int | None = None,
+    table: Mapping[str, Any] | None = None,
     keep_order: bool = False,
     progress: bool = True,
     **options: Any,
@@ -58,19 +59,22 @@ def import_shots(
 
     `files` are paths, folders or wildcards. They count in natural order, or as given with
     `keep_order`, and each holds one input or several. Inputs, targets and the split come from
-    `experiment`, or from the table `inputs` with its column `target`. `test` is the share held
-    out, drawn with `seed`. The `options` are `columns`, `count`, `header`, `encoding`, `dataset`
-    and `axes`, for files whose layout is in doubt.
+    `experiment`, or from the table `inputs` with its column `target`. `table` holds further keys
+    for that table, such as `sheet` or `columns`. `test` is the share held out, drawn with `seed`.
+    The `options` are `columns`, `count`, `header`, `encoding`, `dataset` and `axes`, for shot
+    files whose layout is in doubt.
     """
-    table = {"inputs": inputs, "target": target, "kind": kind, "test": test, "seed": seed}
-    given = [name for name, value in table.items() if value is not None]
+    keys = {"target": target, "kind": kind, "test": test}
+    others = {"inputs": inputs, "table": table or None, "seed": seed}
+    given = [name for name, value in (others | keys).items() if value is not None]
     if experiment is not None and given:
         raise InputError(f"--{given[0]} has no place beside --experiment, which settles that.")
-    if inputs is None and {"target", "kind"} & set(given):
-        raise InputError("--target and --kind describe a table. Name it with --inputs FILE.")
+    if inputs is None and {"target", "kind", "table"} & set(given):
+        raise InputError(
+            "--target, --kind and --table describe a table. Name it with --inputs FILE."
+        )
     design = None if experiment is None else load_experiment(experiment)
-    table_file = Path(inputs or "").expanduser()
-    settings = {"file": table_file, "target": target, "kind": kind, "test": test}
+    settings = {"file": Path(inputs or "").expanduser(), **keys, **(table or {})}
     data = Data.parse(settings, "import") if design is None else design.data
 
     reading_options = ShotOptions.parse(options, "import")

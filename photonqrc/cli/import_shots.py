@@ -6,13 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from photonqrc.cli.common import Json, show, tell
+from photonqrc.cli.common import Json, option, show, tell
 
 FILES_LISTED = 40
-
-
-def _text(name: str, metavar: str, explanation: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=explanation)
 
 
 def import_shots(
@@ -20,37 +16,41 @@ def import_shots(
         list[str],
         typer.Argument(metavar="FILE...", help=".npy, .npz, CSV or HDF5 files, or their folder."),
     ],
-    out: Annotated[Path, _text("--out", "RUN", "Where to make the run.")],
+    out: Annotated[Path, option("--out", "RUN", "Where to make the run.")],
     experiment: Annotated[
-        str | None, _text("--experiment", "E", "The experiment that the shots were taken for.")
+        str | None, option("--experiment", "E", "The experiment that the shots were taken for.")
     ] = None,
     inputs: Annotated[
-        Path | None, _text("--inputs", "FILE", "In place of an experiment: a row an input.")
+        Path | None, option("--inputs", "FILE", "In place of an experiment: a row an input.")
     ] = None,
     target: Annotated[
-        list[str] | None, _text("--target", "COLUMN", "A column of --inputs to learn.")
+        list[str] | None, option("--target", "COLUMN", "A column of --inputs to learn.")
     ] = None,
-    kind: Annotated[str | None, _text("--kind", "KIND", "regression or classification.")] = None,
-    test: Annotated[float | None, _text("--test", "SHARE", "Held out. [default: 0.25]")] = None,
-    seed: Annotated[int | None, _text("--seed", "N", "Of the split. [default: 0]")] = None,
+    kind: Annotated[str | None, option("--kind", "KIND", "regression or classification.")] = None,
+    test: Annotated[float | None, option("--test", "SHARE", "Held out. [default: 0.25]")] = None,
+    seed: Annotated[int | None, option("--seed", "N", "Of the split. [default: 0]")] = None,
+    table: Annotated[
+        list[str] | None,
+        option("--table", "KEY=VALUE", "How to read --inputs: sheet=2, columns=a,b, encoding=…"),
+    ] = None,
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Take files as listed, not in natural order.")
     ] = False,
     columns: Annotated[
-        str | None, _text("--columns", "A,B", "The modes' columns, by name or number from 1.")
+        str | None, option("--columns", "A,B", "The modes' columns, by name or number from 1.")
     ] = None,
     count: Annotated[
-        str | None, _text("--count", "NAME", "The column or array of each pattern's shots.")
+        str | None, option("--count", "NAME", "The column or array of each pattern's shots.")
     ] = None,
     header: Annotated[
-        str | None, _text("--header", "ROW", "The header's row, or false for none.")
+        str | None, option("--header", "ROW", "The header's row, or false for none.")
     ] = None,
-    encoding: Annotated[str | None, _text("--encoding", "NAME", "If not UTF-8.")] = None,
+    encoding: Annotated[str | None, option("--encoding", "NAME", "If not UTF-8.")] = None,
     dataset: Annotated[
-        str | None, _text("--dataset", "A,B", "The arrays of a .npz or HDF5 file; * matches any.")
+        str | None, option("--dataset", "A,B", "The arrays of a .npz or HDF5 file; * matches any.")
     ] = None,
     axes: Annotated[
-        str | None, _text("--axes", "A,B", "An array's axes, such as mode,shot.")
+        str | None, option("--axes", "A,B", "An array's axes, such as mode,shot.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -67,10 +67,11 @@ def import_shots(
         kind=kind,
         test=test,
         seed=seed,
+        table=dict(map(_table_key, table or ())),
         keep_order=keep_order,
         columns=columns,
         count=count,
-        header=header and {"true": True, "false": False}.get(header.lower(), header),
+        header=header,
         encoding=encoding,
         dataset=dataset,
         axes=axes,
@@ -84,6 +85,14 @@ def import_shots(
         tell(
             f"{empty:,} inputs have no shots, and count as missing. The first is {shots.index(0)}."
         )
+
+
+def _table_key(pair: str) -> tuple[str, Any]:
+    key, equals, value = pair.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"give {pair} as KEY=VALUE.", param_hint="--table")
+    key = key.strip().lower()
+    return key, value.split(",") if key == "columns" else value
 
 
 def _order_rows(files: list[dict[str, Any]], shots: list[int]) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from photonqrc.acquisition.importing import import_shots
 from photonqrc.analysis.training import train
 from photonqrc.data import shot_source
 from photonqrc.errors import InputError, PhotonQRCError, StoreError
+from photonqrc.run import open_run
 from tests.commands import as_json, invoke
 
 SHOTS = [np.random.default_rng(k).poisson(0.2 + k / 10, (300 + k, 5)) for k in range(12)]
@@ -192,3 +193,11 @@ def test_every_table_can_say_whose_shots_a_row_has(name, cell):
     run = import_shots("shots", "run.zarr", EXPERIMENT | {"data": {"file": "t.csv", "target": "y"}})
     assert run.examples.inputs[:, 0].tolist() == [k + 0.5 for k in order]
     assert run.shots_stored.tolist() == [len(SHOTS[k]) for k in order]
+
+
+def test_the_table_of_inputs_takes_a_tables_keys():
+    rows = "".join(f"{k + 1},125;Kim;0;{k + 1},250\n" for k in range(12))
+    Path("t.csv").write_text(f"Größe;by;dark;y\n{rows}", encoding="cp1252")
+    keys = [f"--table={key}" for key in ("encoding=cp1252", "decimal=,", "columns=dark,größe")]
+    as_json("import", "shots", "--out", "run.zarr", "--inputs", "t.csv", "--target", "y", *keys)
+    assert open_run("run.zarr").examples.inputs.tolist() == [[0, k + 1.125] for k in range(12)]
