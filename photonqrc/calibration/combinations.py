@@ -8,13 +8,16 @@ import numpy as np
 from photonqrc.arrays import Floats
 from photonqrc.calibration.likelihood import Likelihood
 from photonqrc.optics.mesh import gate_modes, wrap
-from photonqrc.spec.calibration import OFFSETS, Parameters
+from photonqrc.spec.calibration import OFFSETS, OUTPUT, Parameters
 
 #: A value whose error is this share of its prior's width is held by the prior, not by shots.
 LOOSE = 0.2
 #: A combination whose error is below this share is worth stating.
 TIGHT = 0.05
+#: An output transmission is judged against its own size, down to this one.
+FAINTEST = 1e-3
 NAMES_LISTED = 8
+TERMS_LISTED = 5
 
 
 def smallest_offsets(offsets: Floats, size: int) -> Floats:
@@ -41,15 +44,17 @@ def combinations(likelihood: Likelihood, vector: Floats, covariance: Floats) -> 
         "set to 1, and the outputs carry the rest."
     )
     yield (
-        "Noise that comes with the pump is not separated from a second Schmidt mode. The Schmidt "
-        "number stands for both, and dark counts are the noise that is there without the pump."
+        "Noise that comes with the pump is not separated from a second Schmidt mode or from dark "
+        "counts. The Schmidt numbers and dark counts together stand for the noise that was seen."
     )
     if OFFSETS in parameters.parts:
         yield (
             "Counting cannot see the sign of a source's light, so some outer phases are fixed only "
             "up to π added to them together. The smallest offsets are given; all make one twin."
         )
-    yield from _loose_values(parameters, vector, covariance, likelihood.width)
+    width, outputs = likelihood.width.copy(), parameters.parts[OUTPUT]
+    width[outputs] *= vector[outputs].clip(FAINTEST)
+    yield from _loose_values(parameters, vector, covariance, width)
 
 
 def _loose_values(
@@ -61,10 +66,10 @@ def _loose_values(
     names = [parameters.names[k] for k in loose]
     more = f" and {len(loose) - NAMES_LISTED} more" if len(loose) > NAMES_LISTED else ""
     yield (
-        f"These probes do not fix {', '.join(names[:NAMES_LISTED])}{more}. Values near the nominal "
-        "ones are given, with wide errors."
+        f"These probes do not fix {', '.join(names[:NAMES_LISTED])}{more}. Values that fit are given, "
+        "with wide errors."
     )
-    if more:
+    if len(loose) > TERMS_LISTED:
         return
     among = covariance[np.ix_(loose, loose)]
     variances, directions = np.linalg.eigh(among / np.outer(width[loose], width[loose]))

@@ -12,7 +12,7 @@ from photonqrc.counts.tally import tally
 from photonqrc.seeds import stream
 from photonqrc.spec.circuits import Circuits
 
-#: Counts from here on share a cell. They take two bits, so 32 modes fit in one word.
+#: Counts from here on share a cell. They take two bits, so a pattern fits in one word.
 CAP = 3
 #: About the most patterns of a probe from which the covariance of its score is taken.
 PATTERNS_KEPT = 4_000

@@ -29,6 +29,11 @@ PRIOR = {
     OFFSETS: (0.0, 2.0),
 }
 STEP = 1e-7
+#: A second Schmidt mode's amplitude goes as √(K − 1). Nearer to K = 1 than this, a tangent would
+#: give errors that are far too small, and a secant takes its place.
+NEAR_ONE = 0.01
+#: For the same reason, a step leaves at least this share of K − 1.
+KEPT_ABOVE_ONE = 0.25
 MAX_ITERATIONS = 80
 #: The fall in cost, in units of the log-likelihood, that is not worth another step.
 SETTLED = 0.01
@@ -86,7 +91,7 @@ class Likelihood:
     def covariance(self, vector: Floats) -> Floats:
         """Of the fitted vector. The best input of each interferometer is 1 by convention."""
         information, scatter = np.diag(self.width**-2), np.diag(self.width**-2)
-        for part, expected, slopes in self._slopes(vector):
+        for part, expected, slopes in self._slopes(vector, self.steps_for_errors(vector)):
             weights = slopes / (expected.clip(0) + SPARE_SHOT)[..., None]
             flat = weights.reshape(-1, len(vector))
             information += flat.T @ slopes.reshape(flat.shape)
@@ -103,6 +108,12 @@ class Likelihood:
         covariance[free] = inverse @ scatter[free] @ inverse
         return (covariance + covariance.T) / 2
 
+    def steps_for_errors(self, vector: Floats) -> Floats:
+        """The forward steps by which errors pass between parameters and counts."""
+        steps, schmidt = np.full(len(vector), STEP), self.parameters.parts[SCHMIDT]
+        steps[schmidt] = np.where(vector[schmidt] < 1 + NEAR_ONE, NEAR_ONE, STEP)
+        return steps
+
     def _scatter(self, circuit: int, weights: Floats) -> Floats:
         """The covariance of a circuit's score, to which a shot adds the weights of its cells."""
         cells, times = self.evidence.cells(circuit), self.evidence.patterns[circuit][1]
@@ -114,27 +125,29 @@ class Likelihood:
     def _score(self, vector: Floats) -> tuple[Floats, Floats]:
         """Minus the cost's gradient, and its expected Hessian."""
         score, information = (self.center - vector) / self.width**2, np.diag(self.width**-2)
-        for part, expected, slopes in self._slopes(vector):
+        for part, expected, slopes in self._slopes(vector, np.full(len(vector), STEP)):
             noise = np.sqrt(expected.clip(0) + SPARE_SHOT)
             flat = (slopes / noise[..., None]).reshape(-1, len(vector))
             score += ((self.observed[part] - expected) / noise).ravel() @ flat
             information += flat.T @ flat
         return score, information
 
-    def _slopes(self, vector: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
+    def _slopes(self, vector: Floats, steps: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
         """Some circuits at a time: E as (circuit, cell), and ∂E as (circuit, cell, parameter)."""
         circuits, cells = self.observed.shape
         at_a_time = max(1, SLOPES_AT_A_TIME // (cells * len(vector)))
         for start in range(0, circuits, at_a_time):
             part = slice(start, start + at_a_time)
             expected = self.expected(vector, part)
-            moved = np.array([self.expected(v, part) for v in vector + STEP * np.eye(len(vector))])
-            yield part, expected, np.moveaxis((moved - expected) / STEP, 0, -1)
+            moved = np.array([self.expected(v, part) for v in vector + np.diag(steps)])
+            yield part, expected, np.moveaxis(moved - expected, 0, -1) / steps
 
     def _step(self, vector: Floats, score: Floats, information: Floats, damping: float) -> Floats:
         """The minimum of the cost's quadratic model, within the ranges."""
         unit = information.diagonal() ** -0.5
         root = np.linalg.cholesky(information * np.outer(unit, unit) + damping * np.eye(len(unit)))
-        bounds = (self.low - vector) / unit, (self.high - vector) / unit
+        room = vector - self.low
+        room[self.parameters.parts[SCHMIDT]] *= 1 - KEPT_ABOVE_ONE
+        bounds = -room / unit, (self.high - vector) / unit
         solved = lsq_linear(root.T, np.linalg.solve(root, score * unit), bounds, method="bvls")
         return np.asarray(solved.x * unit)

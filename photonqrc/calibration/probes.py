@@ -10,7 +10,7 @@ from photonqrc.seeds import stream
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import MAX_R, DeviceProfile
 
-MAX_MODES = 32
+MAX_MODES = 24
 MAX_MESH_SIZE = 8
 #: With a mesh there are this many probes and one more for each phase: 50 on X8.
 MESH_PROBES = 38

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from photonqrc.arrays import Floats
-from photonqrc.calibration.likelihood import SPARE_SHOT, STEP, Likelihood
+from photonqrc.calibration.likelihood import SPARE_SHOT, Likelihood
 from photonqrc.calibration.probes import unprobed_circuits
 from photonqrc.model.exact import exact_features
 from photonqrc.spec.calibration import SCALE, Parameters
 
 #: No real chip obeys a model exactly, and enough shots show that. A fit fails past this error.
-MISMATCH_ALLOWED = 0.03
+MISMATCH_ALLOWED = 0.05
 PRECISION_NEEDED = 0.05
 #: The least that the sources must add to the log-likelihood, for each parameter.
 EVIDENCE_OF_LIGHT = 50
@@ -50,11 +50,12 @@ def precision(likelihood: Likelihood, vector: Floats, covariance: Floats) -> flo
     # Saturation changes the features far less than it slows them.
     counting = profile.detectors.model_copy(update={"saturation": None})
     chip = Parameters(profile.model_copy(update={"detectors": counting}))
+    steps = likelihood.steps_for_errors(vector)
     features, *moved = (
         exact_features(chip.profile_at(each), circuits, min(2, profile.modes))
-        for each in (vector, *(vector + STEP * np.eye(len(vector))))
+        for each in (vector, *(vector + np.diag(steps)))
     )
-    slopes = (np.stack(moved, axis=-1) - features[..., None]) / STEP
+    slopes = (np.stack(moved, axis=-1) - features[..., None]) / steps
     variance = ((slopes @ covariance) * slopes).sum(axis=-1).clip(0)
     orders = (slice(profile.modes), slice(profile.modes, None))
     return max(

@@ -14,34 +14,50 @@ from photonqrc.spec.calibration import DARK, OFFSETS, OUTPUT, SCHMIDT
 
 ANGLES = 6
 SWEEPS = 6
-RESTARTS = 12
+RESTARTS = 8
+#: A fit that misses by less than this is at the right peak, of a model that is not quite exact.
+MISMATCH_OF_A_WRONG_PEAK = 0.01
+#: A peak that two climbs reach, with costs this close, is taken for the highest.
+SAME_PEAK = 1e-3
 
 
 def search(likelihood: Likelihood) -> tuple[Floats, bool]:
     """The best parameter vector, and whether the climb to it settled."""
     start = _first_guess(likelihood)
-    best, settled = likelihood.maximize(start)
-    if OFFSETS not in likelihood.parameters.parts:
-        return best, settled
-    offsets, rng = likelihood.parameters.parts[OFFSETS], stream(0, "restarts")
-    for restart in range(RESTARTS):
-        if not misfit(likelihood, best).significant:
+    offsets = likelihood.parameters.parts.get(OFFSETS)
+    if offsets is None:
+        return likelihood.maximize(start)
+    best, rng = _climb(likelihood, start), stream(0, "restarts")
+    for _ in range(RESTARTS):
+        found = misfit(likelihood, best[0])
+        if not found.significant or found.mismatch < MISMATCH_OF_A_WRONG_PEAK:
             break
-        trial = best.copy()
-        if restart:
-            trial = start.copy()
-            trial[offsets] = rng.uniform(-np.pi, np.pi, len(trial[offsets]))
-        trial, trial_settled = likelihood.maximize(_scan_offsets(likelihood, trial))
-        if likelihood.cost(trial) < likelihood.cost(best):
-            best, settled = trial, trial_settled
-    return best, settled
+        start[offsets] = rng.uniform(-np.pi, np.pi, len(start[offsets]))
+        trial = _climb(likelihood, start)
+        ratio = likelihood.cost(trial[0]) / likelihood.cost(best[0])
+        best = trial if ratio < 1 else best
+        if abs(ratio - 1) < SAME_PEAK:
+            break
+    return best
+
+
+def _climb(likelihood: Likelihood, vector: Floats) -> tuple[Floats, bool]:
+    """To a peak that no turn of a single phase improves on."""
+    vector, settled = likelihood.maximize(_scan_offsets(likelihood, vector))
+    for _ in range(SWEEPS):
+        if not misfit(likelihood, vector).significant:
+            break
+        if np.array_equal(turned := _scan_offsets(likelihood, vector), vector):
+            break
+        vector, settled = likelihood.maximize(turned)
+    return vector, settled
 
 
 def _first_guess(likelihood: Likelihood) -> Floats:
     """The nominal chip, with dark counts and one transmission that match how often it is dark."""
     parts, evidence = likelihood.parameters.parts, likelihood.evidence
     vector = likelihood.center.copy()
-    vector[parts[SCHMIDT]] = 1.1
+    vector[parts[SCHMIDT]] = 1.2
     dimmest = evidence.circuits.squeezing.sum(axis=1).argmin()
     if not evidence.circuits.squeezing[dimmest].any():
         quiet = (evidence.tables[dimmest, :, 0, 0].mean() + 1) / (evidence.shots[dimmest] + 1)

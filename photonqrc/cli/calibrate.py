@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photonqrc.cli.common import Json, Yes, count_option, print_json, print_table, show, tell
+from photonqrc.cli.common import (
+    Found,
+    Json,
+    ResubmitUnknown,
+    Yes,
+    count_option,
+    job_ids,
+    print_json,
+    print_table,
+    show,
+    tell,
+)
 
 if TYPE_CHECKING:
     from photonqrc.spec.calibration import CalibrationRecord
@@ -28,13 +39,8 @@ def calibrate(
         bool, typer.Option("--dry-run", help="Probe the present twin; spend and store nothing.")
     ] = False,
     yes: Yes = False,
-    resubmit_unknown: Annotated[
-        bool, typer.Option("--resubmit-unknown", help="Send again a job whose fate is unknown.")
-    ] = False,
-    found: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=ID", help="Give the id of a job whose fate is unknown."),
-    ] = None,
+    resubmit_unknown: ResubmitUnknown = False,
+    found: Found = None,
     run: Annotated[
         str | None, typer.Option("--from", metavar="RUN", help="Fit stored probes, offline.")
     ] = None,
@@ -56,15 +62,15 @@ def calibrate(
 
     from photonqrc.calibration import calibrating
 
-    ids = dict(pair.partition("=")[::2] for pair in found or ())
-    if not all(ids.values()):
-        raise typer.BadParameter("give it as NAME=ID.", param_hint="--found")
     started = datetime.now(UTC)
     try:
         if device is None:
             record = calibrating.refit(str(run))
         else:
-            options: dict[str, Any] = {"resubmit_unknown": resubmit_unknown, "found": ids}
+            options: dict[str, Any] = {
+                "resubmit_unknown": resubmit_unknown,
+                "found": job_ids(found),
+            }
             record = calibrating.calibrate(
                 device, shots, out, max_r=max_r, dry_run=dry_run, yes=yes, **options
             )

@@ -1,0 +1,86 @@
+"""How good calibration is, at full size: python -m benchmarks.calibration [PART ...]
+
+Each chip has hidden, random imperfections of X8's size, and each calibration takes 1e7 shots.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import photonqrc as qrc
+from tests.calibration import twin_measures as measures
+from tests.calibration.hidden_chips import hidden_chip, probed
+
+CHIPS = 20
+
+
+def blind():
+    """Through `serve` and RemoteEngine, and then a readout trained on the twin."""
+    chip = hidden_chip(100)
+    with TemporaryDirectory() as folder, measures.served(chip, Path(folder)) as device:
+        record = qrc.calibrate(device, yes=True, progress=False)
+        squeezing, transmission = measures.largest_errors(record, chip)
+        print(f"largest error: squeezing {squeezing:.2%}, overall transmission {transmission:.2%}")
+        start = time.process_time()
+        qrc.refit(record.run)
+        seconds = time.process_time() - start
+        print(f"fit of the stored run: {seconds:.1f} s; chip: {record.shots / chip.shot_rate:g} s")
+        for seed in (1, 2, 3):
+            twin, own = measures.readout_scores(device, 100_000, seed=seed)
+            print(f"R² on the chip's shots: {twin:.3f} trained on the twin, {own:.3f} on the chip")
+
+
+def coverage():
+    """Directly on the simulator."""
+    scores, errors, gains, twins = [], [], [], []
+    for seed in range(CHIPS):
+        chip = hidden_chip(seed)
+        record = measures.fit_directly(chip, seed=seed)
+        assert record.good, record.quality
+        scores.append(measures.standard_scores(record, chip))
+        errors.append(measures.largest_errors(record, chip))
+        twins.append(measures.feature_errors(record.twin, chip))
+        others = (chip.nominal(), qrc.load_profile("x8"))
+        gains.append([measures.feature_errors(other, chip) / twins[-1] for other in others])
+    by_key = {key: np.concatenate([each[key] for each in scores]) for key in scores[0]}
+    for key, z in (by_key | {"all": np.concatenate(list(by_key.values()))}).items():
+        print(f"{key}: 95% intervals cover {np.mean(abs(z) < 1.96):.1%} of {len(z)}")
+    print("largest error of squeezing and transmission, %:", 100 * np.max(errors, axis=0).round(4))
+    print("twin's largest error of orders 1 and 2, %:", 100 * np.max(twins, axis=0).round(4))
+    for name, gain in zip(("nominal", "x8"), np.min(gains, axis=0), strict=True):
+        print(f"least gain over the {name} profile, orders 1 and 2:", gain.round())
+
+
+def sizes():
+    """The fit's CPU time on other chips, up to the limits."""
+    plain = {"paired": False, "mesh": False, "levels": None}
+    chips = {
+        "5 modes, no mesh": hidden_chip(0, 5, **plain),
+        "X8": hidden_chip(0),
+        "X8 with click detectors": hidden_chip(0, clicks=True),
+        "X12": hidden_chip(0, 12),
+        "16 modes, a mesh on 8": hidden_chip(0, 16),
+        "24 modes, no mesh": hidden_chip(0, 24, **plain),
+    }
+    for name, chip in chips.items():
+        counts, circuits = probed(chip)
+        start = time.process_time()
+        record = measures.fit(chip, counts, circuits)
+        print(
+            f"{name}: {len(circuits)} probes, {time.process_time() - start:.1f} s, precision "
+            f"{record.quality.precision:.2%}, {'good' if record.good else 'failed'}",
+            flush=True,
+        )
+
+
+PARTS = {part.__name__: part for part in (blind, coverage, sizes)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    for name in parser.parse_args().parts or PARTS:
+        print(f"# {name}", flush=True)
+        PARTS[name]()

@@ -1,0 +1,287 @@
+"""Calibrating through the loop, the records that it leaves, and which runs take them up."""
+
+import json
+import pickle
+import shutil
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import photonqrc as qrc
+from photonqrc.acquisition.preparing import prepare
+from photonqrc.calibration.calibrating import CalibrationFailed
+from photonqrc.devices.contract import Description
+from photonqrc.devices.simulator import Simulator
+from photonqrc.errors import InputError, StoreError
+from photonqrc.model.exact import exact_features
+from photonqrc.spec.calibration import SCALE
+from photonqrc.store import calibrations
+from photonqrc.store.calibrations import read_record, record_in_force, record_path, write_record
+from tests.calibration.hidden_chips import hidden_chip
+from tests.calibration.twin_measures import fit_directly
+from tests.commands import as_json, invoke
+
+ROOT = Path(__file__).parents[2]
+CHIP = hidden_chip(0, 4)
+PROFILE = """driver = "lab"
+modes = 4
+[sources]
+kind = "two-mode"
+squeezing_levels = [0, 1]
+[mesh]
+[options]
+password = "hunter2"
+"""
+EXPERIMENT = {"device": "lab", "shots": 1000, "seed": 1, "data": {"task": "surface", "train": 4}}
+
+
+class Lab(Simulator):
+    """A chip that costs something, and that can be interrupted."""
+
+    simulated = False
+    sent = 0
+    stop_after = None
+
+    def describe(self):
+        return Description(self.simulated, circuits_a_job=20, max_shots=10**6, jobs_in_flight=1)
+
+    def size_up(self, circuits, shots):
+        return self.describe()
+
+    def submit(self, key, batch):
+        if self.sent == self.stop_after:
+            self.stop_after = None
+            raise KeyboardInterrupt
+        self.sent += len(batch)
+        return super().submit(key, replace(batch, seed=self.sent))
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("devices").mkdir()
+    Path("devices/lab.toml").write_text(PROFILE)
+    device = Lab(CHIP)
+    for module in ("calibration.calibrating", "acquisition.acquiring"):
+        monkeypatch.setattr(f"photonqrc.{module}.open_device", lambda _: device)
+    return device
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return fit_directly(CHIP)
+
+
+@pytest.fixture
+def keep(lab, fitted):
+    """Store a record of the lab's chip from some days ago."""
+
+    def store(days, **changes):
+        when = datetime.now(UTC) - timedelta(days=days)
+        usual = {"profile": qrc.load_profile("lab"), "simulated": False, "measured": when}
+        record = fitted.changed(**usual | changes)
+        write_record(record)
+        return record
+
+    return store
+
+
+def acquire(out="run.zarr", **options):
+    return qrc.acquire(EXPERIMENT, out, yes=True, progress=False, **options)
+
+
+def in_force():
+    return record_in_force(qrc.load_profile("lab"))
+
+
+def listed():
+    return next(each for each in as_json("devices")["devices"] if each["name"] == "lab")
+
+
+def test_calibrating_asks_resumes_and_then_starts_afresh(lab):
+    refused = invoke("calibrate", "lab")
+    assert (refused.code, lab.sent, Path("runs").exists()) == (1, 0, False)
+    assert "10,000,000 shots" in refused.stderr
+
+    lab.stop_after = 20
+    assert invoke("calibrate", "lab", "--yes", "--shots", "4e6").code == 130
+    assert in_force() is None
+    first = as_json("calibrate", "lab", "--yes")
+    assert (lab.sent, first["shots"], first["good"]) == (40, 4_000_000, True)
+    assert first["values"][SCALE] == pytest.approx(CHIP.sources.squeezing_scale, rel=0.03)
+    assert "hunter2" not in Path(first["record"]).read_text()
+
+    second = qrc.calibrate("lab", 4_000_000, yes=True)
+    assert (lab.sent, first["run"][-8:], second.run[-8:]) == (80, "001.zarr", "002.zarr")
+    assert in_force() == second
+
+    again = as_json("calibrate", "--from", first["run"])
+    assert (lab.sent, again["values"]) == (80, first["values"])
+    assert in_force() == second
+
+
+def test_probes_that_were_never_fitted_are_not_paid_for_twice(lab, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="No space"):
+        patch.setattr(calibrations, "replace", full_disk)
+        qrc.calibrate("lab", yes=True)
+    assert list(Path("calibration/lab").iterdir()) == []
+    result = invoke("calibrate", "lab")
+    assert (result.code, lab.sent) == (0, 40)
+    assert "This continued runs/calibration/lab/001.zarr" in result.stderr
+
+
+def test_a_failed_fit_is_kept_and_never_used(lab, keep):
+    good = keep(days=3)
+    with pytest.raises(CalibrationFailed, match="Take more shots") as failure:
+        qrc.calibrate("lab", 6_000, "few.zarr", yes=True)
+    assert read_record(record_path(failure.value.record)) == failure.value.record
+    assert pickle.loads(pickle.dumps(failure.value)).record == failure.value.record
+    assert in_force() == good
+    assert "3 days old, a later fit failed" in invoke("devices").stdout
+    shown = invoke("calibrate", "--from", "few.zarr", "--json")
+    assert (shown.code, json.loads(shown.stdout)["good"]) == (1, False)
+    assert qrc.calibrate("lab", 1_000_000, "few.zarr", yes=True) == in_force()
+
+
+def test_a_dry_run_probes_the_twin_and_leaves_nothing(lab, keep):
+    twin = keep(days=1)
+    rehearsed = qrc.calibrate("lab", dry_run=True)
+    assert rehearsed.vector == pytest.approx(twin.vector, abs=0.03)
+    assert (lab.sent, Path("runs").exists(), in_force()) == (0, False, twin)
+    assert len(list(Path("calibration/lab").iterdir())) == 1
+
+
+def test_a_run_keeps_the_record_that_it_began_with(lab, keep, fitted):
+    first = keep(days=2)
+    run = acquire()
+    wanted = exact_features(first.twin, run.setup.circuits, 4)
+    assert np.array_equal(run.exact(), wanted)
+    assert run.setup.record.twin.options == {"password": "hunter2"}
+
+    later = keep(days=1, values=fitted.values | {SCALE: (0.5, 0.5)})
+    assert np.array_equal(acquire(shots=2000).exact(), wanted)
+    dry = acquire("dry.zarr", dry_run=True, shots=100_000)
+    features = dry.features()
+    assert dry.setup.record.calibration == later
+    assert (abs(features["mean"] - dry.exact()) / features["stderr"])[:, :4].max() < 4.5
+    shutil.rmtree("calibration")
+    assert np.array_equal(qrc.open_run("run.zarr").exact(), wanted)
+
+
+def test_simulated_shots_never_make_the_twin_of_a_real_run(lab, keep):
+    simulated = keep(days=1, simulated=True)
+    assert "from simulated shots" in invoke("devices").stdout
+    assert prepare(EXPERIMENT).record.calibration == simulated
+    real = acquire().setup.record
+    assert (real.calibration, real.twin) == (None, qrc.load_profile("lab"))
+    assert "no calibration" in real.twin_origin
+    lab.simulated = True
+    assert acquire("served.zarr").setup.record.calibration == simulated
+
+    measured = keep(days=2)
+    assert in_force() == measured
+    assert acquire("served-again.zarr").setup.record.calibration is None
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"driver": "other"}, {"detectors": {"kind": "click"}}, {"remote": {"target": "X8_02"}}],
+)
+def test_a_record_of_another_chip_is_not_used(keep, change):
+    keep(days=1, profile=qrc.load_profile("lab").changed(**change))
+    assert in_force() is None
+    assert "its records are of another chip" in invoke("devices").stdout
+
+
+def test_a_simulator_stays_its_own_truth(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (qrc.calibrate(CHIP, progress=False) for _ in range(2))
+    assert first.values != second.values
+    record = prepare(EXPERIMENT, CHIP).record
+    assert record.twin == record.changed(calibration=second).twin == CHIP
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[:-200], "not valid JSON"),
+        (lambda text: "[]", "not a calibration record"),
+        (lambda text: text.replace('"probes": 40', '"probes": 41'), "has changed"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+    ],
+)
+def test_a_damaged_record_is_reported_before_anything_is_spent(lab, keep, spoil, message):
+    keep(days=2)
+    path = record_path(keep(days=1))
+    path.write_text(spoil(path.read_text()))
+    for command in (acquire, lambda: qrc.calibrate("lab", yes=True)):
+        with pytest.raises(StoreError, match=message):
+            command()
+    assert lab.sent == 0
+    assert path.name in listed()["calibration"]["error"]
+
+
+def test_a_record_survives_other_line_endings_and_stray_files(keep):
+    record = keep(days=1)
+    path = record_path(record)
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
+    assert in_force() == record
+    assert listed()["calibration"]["age_seconds"] == pytest.approx(86_400, abs=600)
+
+
+@pytest.mark.parametrize("name", ["..", "../up", "a/b", "", "chip: *β*."])
+def test_any_name_stays_inside_the_folder(keep, name):
+    profile = qrc.load_profile("lab").changed(name=name)
+    record = keep(days=1, profile=profile)
+    assert record_path(record).resolve().parents[1] == Path("calibration").resolve()
+    assert record_in_force(profile) == record
+
+
+def test_history_is_listed_and_drawn(keep, fitted):
+    with pytest.raises(InputError, match="holds no record"):
+        qrc.calibration_history("lab")
+    keep(days=1, values=fitted.values | {SCALE: (0.5, 0.6)})
+    keep(days=2, quality=fitted.quality.changed(problems=("No light.",)))
+    keep(days=3)
+    history = qrc.calibration_history("lab")
+    assert history["good"].values.tolist() == [True, False, True]
+    assert history["squeezing_scale"].isel(record=-1).values.tolist() == [0.5, 0.6]
+    assert len(as_json("calibrate", "lab", "--history", "plots/lab.png")["records"]) == 3
+    assert Path("plots/lab.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "give DEVICE"),
+        (["lab", "--from", "run.zarr"], "give DEVICE"),
+        (["--from", "run.zarr", "--shots", "5"], "send no probes"),
+        (["lab", "--shots", "50"], "at least 4,000"),
+        (["lab", "--shots", "1e14"], "past the limit"),
+        (["lab", "--history", "lab.txt"], "no kind of image"),
+        (["--from", "run.zarr"], "holds no probes"),
+        (["lab", "--yes", "--out", "run.zarr"], "different experiment"),
+    ],
+)
+def test_mistakes_get_a_message(keep, arguments, message):
+    keep(days=1)
+    if "run.zarr" in arguments[-1:]:
+        acquire()
+    result = invoke("calibrate", *arguments)
+    assert result.code != 0
+    assert message in result.stderr
+
+
+def test_the_shipped_record_reads_and_changes_no_device(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    record = read_record(min(Path("calibration/x8-sim").glob("*.json")))
+    assert record.good
+    assert record.values[SCALE] == pytest.approx([1] * 4, abs=0.03)
+    assert prepare("x8", "x8-sim").record.twin == qrc.load_profile("x8-sim")

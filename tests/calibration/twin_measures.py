@@ -1,0 +1,91 @@
+"""How near a fitted twin is to its hidden chip. The tests and the benchmark share these."""
+
+import os
+from contextlib import chdir, contextmanager
+from datetime import UTC, datetime
+from unittest import mock
+
+import numpy as np
+
+import photonqrc as qrc
+from photonqrc.calibration.fitting import fit_twin
+from photonqrc.calibration.probes import unprobed_circuits
+from photonqrc.model.exact import exact_features
+from photonqrc.spec.calibration import INPUT, OUTPUT, SCALE
+from tests.calibration.hidden_chips import probed
+
+
+def fit(chip, counts, circuits, saturation=None):
+    """A fit that is told only how `chip` is built, and what `saturation` to expect."""
+    now = datetime.now(UTC)
+    blind = chip.nominal()
+    blind = blind.changed(detectors=blind.detectors.changed(saturation=saturation))
+    return fit_twin(blind, counts, circuits, simulated=True, measured=now, run="none")
+
+
+def fit_directly(chip, shots=10_000_000, seed=0):
+    return fit(chip, *probed(chip, shots, seed))
+
+
+def truth(record, chip):
+    return record.parameters.split(record.parameters.of(chip))
+
+
+def largest_errors(record, chip):
+    """The largest relative errors of a source's squeezing and of a mode's overall transmission."""
+    true = truth(record, chip)
+    squeezing = np.divide(record.values[SCALE], true[SCALE])
+    transmission = record.overall_transmission()[0] / np.multiply(true[INPUT], true[OUTPUT])
+    return abs(squeezing - 1).max(), abs(transmission - 1).max()
+
+
+def standard_scores(record, chip):
+    """(fitted − true) / stderr by key, with the truth in the record's convention for loss."""
+    true = {key: np.array(values) for key, values in truth(record, chip).items()}
+    overall, error = record.overall_transmission()
+    scores = {"overall transmission": (overall - true[INPUT] * true[OUTPUT]) / error}
+    fixed = np.equal(record.stderr[INPUT], 0)
+    shared = np.repeat(true[INPUT][fixed], chip.n_sources)
+    true[INPUT], true[OUTPUT] = true[INPUT] / shared, true[OUTPUT] * shared
+    for key, values in true.items():
+        stderr = np.array(record.stderr[key])
+        scores[key] = (record.values[key] - values)[stderr > 0] / stderr[stderr > 0]
+    return scores
+
+
+def feature_errors(model, chip):
+    """The relative root-mean-square errors of orders 1 and 2, on circuits that were not probed."""
+    circuits = unprobed_circuits(chip, np.array([0.0, 1.0]), 20, seed=1)
+    true = exact_features(chip, circuits, 2)
+    error = exact_features(model, circuits, 2) - true
+    orders = (slice(chip.modes), slice(chip.modes, None))
+    return np.array([np.linalg.norm(error[:, k]) / np.linalg.norm(true[:, k]) for k in orders])
+
+
+@contextmanager
+def served(chip, folder):
+    """Work in `folder`, with `chip` behind RemoteEngine on 127.0.0.1. Gives the client's profile."""
+    from tests.hardware.rig import environment, remote, serving
+
+    with (
+        chdir(folder),
+        serving(chip, folder / "server") as server,
+        mock.patch.dict(os.environ, environment(folder, server.port)),
+    ):
+        yield remote(server.port, chip.nominal())
+
+
+def readout_scores(device, shots, train=60, test=30, seed=1):
+    """Held-out R² on the chip's shots, of readouts trained on the twin's and on the chip's."""
+    data = {"task": "surface", "train": train, "test": test}
+    experiment = {"device": device.name, "shots": shots, "seed": seed, "data": data}
+    options = {"device": device, "yes": True, "progress": False}
+    twin = qrc.acquire(experiment, f"twin-{seed}.zarr", dry_run=True, **options)
+    chip = qrc.acquire(experiment, f"chip-{seed}.zarr", **options)
+    held_out = ~chip.examples.is_train
+    wanted, scores = chip.examples.targets.values[held_out], []
+    for run in (twin, chip):
+        qrc.train(run, baselines=False, out="readout.json")
+        predicted = qrc.predict("readout.json", chip).values[held_out]
+        scores.append(1 - ((predicted - wanted) ** 2).mean() / wanted.var())
+    return scores
