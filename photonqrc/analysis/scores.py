@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from photonqrc.arrays import Floats, Ints, Texts
 from photonqrc.errors import LimitError
+from photonqrc.spec.data import MAX_LABELS
 
-MAX_LABELS = 1_000
 RESAMPLES = 1_000
 #: Fewer rows have so few resamples that their spread says nothing.
 FEWEST_ROWS = 5

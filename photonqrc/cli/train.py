@@ -10,9 +10,11 @@ from photonqrc.cli.common import (
     Exact,
     Json,
     MaxOrder,
+    Method,
     NFeatures,
     RunPath,
     Shots,
+    option,
     print_json,
     print_table,
     tell,
@@ -25,37 +27,31 @@ if TYPE_CHECKING:
 MOST_LISTED = 12
 
 
-def _text(name: str, metavar: str, explanation: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=explanation)
-
-
 def train(
     run: RunPath,
     shots: Shots = None,
     exact: Exact = False,
     n_features: NFeatures = None,
     max_order: MaxOrder = None,
-    features: Annotated[str, _text("--features", "SET", "moments or covariances.")] = "moments",
-    method: Annotated[
-        str, _text("--method", "METHOD", "ridge, pinv (the paper's), relative or eigentask.")
-    ] = "ridge",
+    features: Annotated[str, option("--features", "SET", "moments or covariances.")] = "moments",
+    method: Method = "ridge",
     targets: Annotated[
-        Path | None, _text("--targets", "FILE", "New targets: a table with a row an input.")
+        Path | None, option("--targets", "FILE", "New targets: a table with a row an input.")
     ] = None,
     target: Annotated[
-        list[str] | None, _text("--target", "COLUMN", "The column to learn. Repeat for several.")
+        list[str] | None, option("--target", "COLUMN", "The column to learn. Repeat for several.")
     ] = None,
     kind: Annotated[
-        str | None, _text("--kind", "KIND", "Force classification or regression.")
+        str | None, option("--kind", "KIND", "Force classification or regression.")
     ] = None,
-    sheet: Annotated[str | None, _text("--sheet", "NAME", "The sheet of FILE.")] = None,
-    separator: Annotated[str | None, _text("--separator", "C", "Its column separator.")] = None,
-    decimal: Annotated[str | None, _text("--decimal", "C", "Its decimal mark.")] = None,
-    encoding: Annotated[str | None, _text("--encoding", "NAME", "Its text encoding.")] = None,
-    header: Annotated[str | None, _text("--header", "ROW", "Its header's row, or false.")] = None,
+    sheet: Annotated[str | None, option("--sheet", "NAME", "The sheet of FILE.")] = None,
+    separator: Annotated[str | None, option("--separator", "C", "Its column separator.")] = None,
+    decimal: Annotated[str | None, option("--decimal", "C", "Its decimal mark.")] = None,
+    encoding: Annotated[str | None, option("--encoding", "NAME", "Its text encoding.")] = None,
+    header: Annotated[str | None, option("--header", "ROW", "Its header's row, or false.")] = None,
     baselines: Annotated[bool, typer.Option(help="Score classical models too.")] = True,
-    seed: Annotated[int, _text("--seed", "N", "For the subset, bootstrap and baselines.")] = 0,
-    out: Annotated[Path | None, _text("--out", "MODEL", "Save the readout, as JSON.")] = None,
+    seed: Annotated[int, option("--seed", "N", "For the subset, bootstrap and baselines.")] = 0,
+    out: Annotated[Path | None, option("--out", "MODEL", "Save the readout, as JSON.")] = None,
     as_json: Json = False,
 ) -> None:
     """Fit a readout to a run's training inputs, and score it beside classical baselines."""
@@ -63,8 +59,7 @@ def train(
     from photonqrc.analysis.score_table import score_rows
 
     reading = {"sheet": sheet, "separator": separator, "decimal": decimal, "encoding": encoding}
-    flags = {"true": True, "false": False}
-    given = reading | {"header": flags.get(str(header).lower(), header)}
+    given = reading | {"header": header}
     result = training.train(
         run,
         shots=shots,

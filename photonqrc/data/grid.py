@@ -75,8 +75,6 @@ def _read_lines(path: Path, encoding: str | None) -> list[str]:
             lines = [line.rstrip("\n") for line in islice(file, MAX_ROWS + 1)]
     except UnicodeError:
         raise InputError(not_text) from None
-    except LookupError:
-        raise InputError(f'There is no text encoding named "{encoding}". {fix}') from None
     check_rows(str(path), len(lines))
     if any("\0" in line for line in lines):
         raise InputError(not_text)

@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic import BeforeValidator, Field
 
 from photonqrc.arrays import Ints, Patterns
 from photonqrc.counts.checks import Place, refuse_first
 from photonqrc.errors import InputError
 from photonqrc.spec.base import Frozen, OneOrMany
-from photonqrc.spec.data import Name
+from photonqrc.spec.data import HeaderRow, Name, TextEncoding
 from photonqrc.spec.experiment import MAX_SHOTS
 
 MAX_BLOCK_ROWS = 1_000_000
@@ -31,14 +31,6 @@ def _listed(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
-def _known_encoding(name: str) -> str:
-    try:
-        "0".encode(name)
-    except LookupError:
-        raise ValueError("there is no such text encoding") from None
-    return name
-
-
 Listed = Annotated[tuple[Name, ...], OneOrMany, BeforeValidator(_listed), Field(min_length=1)]
 
 
@@ -49,9 +41,8 @@ class ShotOptions(Frozen):
     columns: Listed | None = None
     #: The column, or the array of an archive, that says how many shots gave each pattern.
     count: Name | None = None
-    #: The header's row number, from 1. True: the first row that is not blank. False: no header.
-    header: StrictBool | Annotated[int, Field(ge=1)] | None = None
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    header: HeaderRow | None = None
+    encoding: TextEncoding | None = None
     #: The arrays of a .npz or HDF5 file to read; * stands for any text.
     dataset: Listed | None = None
     #: What each axis of an array is: input, shot or mode.

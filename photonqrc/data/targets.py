@@ -12,9 +12,8 @@ from photonqrc.data.numerals import is_number, is_placeholder
 from photonqrc.data.numeric import read_numbers, why_no_value
 from photonqrc.data.table import Table
 from photonqrc.errors import InputError, LimitError
-from photonqrc.spec.data import Targets
+from photonqrc.spec.data import MAX_LABELS, Targets
 
-MAX_CLASSES = 1_000
 MAX_LABEL_LENGTH = 200
 #: A column of up to this many different whole numbers may be class codes.
 MAX_CODES = 20
@@ -89,9 +88,9 @@ def _read_labels(table: Table, column: int) -> Texts:
             if cause := why_no_value(cell) or _why_no_label(str(cell)):
                 raise table.fault(row, column, cause)
     where = f'{table.grid.source}, column "{table.name(column)}"'
-    if len(first_row) > MAX_CLASSES:
+    if len(first_row) > MAX_LABELS:
         raise LimitError(
-            f"{where} has {len(first_row):,} different labels; the limit is {MAX_CLASSES:,} "
+            f"{where} has {len(first_row):,} different labels; the limit is {MAX_LABELS:,} "
             "classes. For a regression, the column must hold bare numbers."
         )
     if table.options.kind is None:

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
 
 from photonqrc.arrays import Bools, Floats, Texts
 from photonqrc.spec.base import AnyCase, Frozen, Number, OneOrMany, Whole
@@ -12,6 +19,7 @@ from photonqrc.spec.base import AnyCase, Frozen, Number, OneOrMany, Whole
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 16_384
 MAX_CELLS = 100_000_000
+MAX_LABELS = 1_000
 MAX_POWER = 20
 
 #: Each built-in task, with the keys that it takes.
@@ -32,6 +40,21 @@ def _as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _as_flag(value: Any) -> Any:
+    return {"true": True, "false": False}.get(str(value).lower(), value)
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "0".encode(name)
+    except LookupError:
+        raise ValueError("there is no such text encoding") from None
+    return name
+
+
+#: The header's row number, from 1. True: the first row that is not blank. False: no header.
+HeaderRow = Annotated[StrictBool | Annotated[int, Field(ge=1)], BeforeValidator(_as_flag)]
+TextEncoding = Annotated[str, AfterValidator(_known_encoding)]
 #: A column or a sheet, which may be given by its number.
 Name = Annotated[str, BeforeValidator(_as_text)]
 Names = Annotated[tuple[Name, ...], OneOrMany, Field(min_length=1)]
@@ -46,9 +69,8 @@ class TableOptions(Frozen):
     sheet: Name | None = None
     separator: Literal[",", ";", "\t", "|", " "] | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
-    #: The header's row number, from 1. True: the first row that is not blank. False: no header.
-    header: StrictBool | Annotated[int, Field(ge=1)] | None = None
+    encoding: TextEncoding | None = None
+    header: HeaderRow | None = None
 
 
 class Data(TableOptions):

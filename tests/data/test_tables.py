@@ -26,7 +26,7 @@ def each_line(template, text=CLEAN, first=None):
 def load(folder, text, **keys):
     path = folder / "t.csv"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return load_examples(Data(file=path, **keys), seed=1)
+    return load_examples(Data.parse({"file": path, **keys}, "test"), seed=1)
 
 
 FORMS = {
@@ -151,7 +151,7 @@ def test_a_bad_cell_is_named_by_the_files_own_row(tmp_path, old, column, cell, c
         (ROWS + CLEAN, {"target": "y"}, "row 4.*numbers above"),
         (CLEAN, {"header": 9}, "header = 9"),
         (CLEAN, {"sheet": "Data"}, "sheet has no meaning"),
-        (CLEAN, {"encoding": "klingon"}, "no text encoding"),
+        (CLEAN, {"encoding": "klingon"}, "no such text encoding"),
         ("é,b\n1,2\n".encode("cp1252"), {}, "not UTF-8.*encoding ="),
         (CLEAN.encode("utf-16-le"), {}, "not UTF-8"),
     ],
