@@ -28,7 +28,7 @@ MODELS = {PAPER_SHOTS: ("low capacity", ORANGE), EXACT: ("high capacity", BLUE)}
 def drives(x: Floats) -> Floats:
     """Over (input, source), within [0, 1]."""
     along = (x - TESTED[0]) / (TESTED[1] - TESTED[0])
-    return FIRST_DRIVES + np.outer(along, LAST_DRIVES - FIRST_DRIVES)
+    return np.asarray(FIRST_DRIVES + np.outer(along, LAST_DRIVES - FIRST_DRIVES))
 
 
 def predictions(trial: Trial) -> Rows:

@@ -35,12 +35,12 @@ FIGURES = {
     "fig2c": Recipe(memory.sampled_recall, memory.draw_recall, 1),
     "fig2d": Recipe(memory.capacity_by_noise, memory.draw_capacity_by_noise, 3),
     "fig3a": Recipe(learning.classical_errors, learning.draw_errors, 1),
-    "fig3b": Recipe(learning.quantum_errors, learning.draw_errors, 12, unitaries=3),
+    "fig3b": Recipe(learning.quantum_errors, learning.draw_errors, 22, unitaries=3),
     "fig3c": Recipe(generalisation.classical_errors, generalisation.draw_errors, 1),
     "fig3d": Recipe(generalisation.quantum_errors, generalisation.draw_errors, 3, unitaries=3),
     "supp1": Recipe(classical_memory.machine_capacities, classical_memory.draw_direct, 3),
     "supp2": Recipe(classical_memory.machine_capacities, classical_memory.draw_memorized, 0.1),
-    "supp3": Recipe(learning.other_errors, learning.draw_other_errors, 7, unitaries=3),
+    "supp3": Recipe(learning.other_errors, learning.draw_other_errors, 10, unitaries=3),
     "supp4": Recipe(extrapolation.predictions, extrapolation.draw_predictions, 0.2),
 }
 
