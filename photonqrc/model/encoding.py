@@ -1,8 +1,11 @@
 """Encodings: fitting one to a device and training rows, and turning inputs into circuits."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from photonqrc.arrays import Bools, Floats
+from photonqrc.blas import one_blas_thread
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.abilities import check_encoding
 from photonqrc.model.projection import Projection, Range, one_to_one, principal
@@ -22,6 +25,8 @@ MAX_MESH_SIZE = 64
 MAX_SETTINGS = 250_000_000
 # A training row at the very end of a range must not count as outside it.
 _ROUNDING = 1e-9
+# BLAS never splits a sum over this few columns, and limiting it would cost more than the sum.
+_FEW_COLUMNS = 64
 
 
 def default_encoding(profile: DeviceProfile) -> Encoding:
@@ -29,6 +34,7 @@ def default_encoding(profile: DeviceProfile) -> Encoding:
     return Encoding(kind="phase" if profile.sources.squeezing_levels else "squeezing")
 
 
+@one_blas_thread()
 def fit_encoder(
     profile: DeviceProfile,
     encoding: Encoding,
@@ -103,7 +109,8 @@ def drives_of(encoder: Encoder, inputs: Floats) -> Floats:
             f"These inputs have {inputs.shape[1]} columns, but the reservoir was set up for "
             f"{len(encoder.center)}."
         )
-    projected = ((inputs - encoder.center) / encoder.scale) @ encoder.input_matrix.T
+    with nullcontext() if inputs.shape[1] <= _FEW_COLUMNS else one_blas_thread():
+        projected = ((inputs - encoder.center) / encoder.scale) @ encoder.input_matrix.T
     projected -= encoder.low
     projected /= encoder.high - encoder.low
     return projected

@@ -5,13 +5,12 @@ its own, so that threads can share a block without changing its counts.
 """
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
 
 from photonqrc.arrays import Floats, Ints, Patterns
+from photonqrc.blas import one_blas_thread
 from photonqrc.compiled import in_threads
 from photonqrc.optics.displaced import DisplacedLight, any_so_far, displaced_light
 from photonqrc.optics.draws import Stream, binomial
@@ -40,22 +39,14 @@ def _sample(chain: Chain, light: Light, shots: Ints, streams: Stream) -> Histogr
     # Threads take whole blocks or, where those are too few to keep them busy, chunks of each.
     few = len(light) < 4 * numba.get_num_threads()
 
+    @one_blas_thread()
     def sample(part: slice) -> Histograms:
         blocks = (
             _Block(chain, light[b : b + 1], shots[b], streams[b]) for b in range(len(light))[part]
         )
         return Histograms.join([block.histogram(threaded=few) for block in blocks])
 
-    # Eigenvectors of equal eigenvalues, and so the shots, would change with the threads of BLAS.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        return sample(slice(None)) if few else Histograms.join(in_threads(sample, len(light)))
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
+    return sample(slice(None)) if few else Histograms.join(in_threads(sample, len(light)))
 
 
 class _Block:
