@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.harness import best_time
-from photonqrc.calibration.validation import TOLERANCE, validate_counts
+from photonqrc.calibration.validation import validate_counts
 from photonqrc.calibration.validation_verdict import FALSE_ALARMS
 from photonqrc.spec.profile import load_profile
 from tests.calibration import validation_measures as measures
@@ -22,36 +22,33 @@ def passed(p_values):
 
 
 def alarms():
-    """Runs from the twin itself."""
+    """Runs from the twin itself, at tolerance 0. What passes there passes at any tolerance."""
     cases = [
         ("sim5-lossy", LOSSY, 1, 10**6, 1000),
         ("sim5-lossy", LOSSY, 20, 50_000, 1000),
-        ("sim5-lossy", LOSSY, 1000, 10, 300),
+        ("sim5-lossy", LOSSY, 1000, 10, 200),
         ("sim5-lossy", LOSSY, 10, 10**10, 300),
-        ("sim5", load_profile("sim5"), 10, 10**10, 300),
         ("x8-sim", X8, 1, 200, 1000),
-        ("x8-sim", X8, 10, 100_000, 300),
-        ("x8-sim, clicks", with_clicks(X8), 10, 10**10, 1000),
+        ("x8-sim", X8, 10, 10_000, 200),
+        ("x8-sim, clicks", with_clicks(X8), 10, 10**10, 500),
     ]
     for name, chip, inputs, each, runs in cases:
-        strict = passed(measures.right_model(chip, inputs, each, runs, 0))
-        usual = passed(measures.right_model(chip, inputs, each, 100, TOLERANCE))
-        print(f"{name}, {inputs} × {each:.0e}: {strict} pass at tolerance 0, {usual} by default")
+        p_values = measures.right_model(chip, inputs, each, runs)
+        print(f"{name}, {inputs} × {each:.0e}: {passed(p_values)} pass")
 
 
 def fitted():
     """Each hidden chip is calibrated with 1e7 shots, and then runs 5 inputs of 1e7 shots."""
     for modes, chips in ((6, 200), (8, 100)):
         p_values = [measures.fitted_twin(seed, modes, 5, 10**7) for seed in range(chips)]
-        strict, blind, usual = map(passed, np.transpose(p_values))
-        print(f"{modes} modes: {strict} pass at tolerance 0, {usual} by default")
-        print(f"{modes} modes: {blind} would at tolerance 0 without the covariance")
+        strict, blind = map(passed, np.transpose(p_values))
+        print(f"{modes} modes: {strict} pass at tolerance 0, and {blind} without the covariance")
 
 
 def faults():
     """At 1e6 shots in all."""
     for chip in (X8, LOSSY):
-        for inputs in (1, 20, 500):
+        for inputs in (1, 100):
             tried, rejected, named = Counter(), Counter(), Counter()
             for kind, words, result in measures.faults(chip, inputs):
                 tried[kind] += 1

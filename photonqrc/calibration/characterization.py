@@ -197,7 +197,7 @@ def _remarks(
     two: dict[str, float], one: dict[str, float], gain: float, clicks: bool
 ) -> Iterator[str]:
     if open_ := [name for name in _FITTED if np.isnan(two[name])]:
-        why = "no count passes 1" if clicks else "the light is too weak, or the shots too few"
+        why = "no count passes 1" if clicks else "the shots are too few for this light"
         yield f"Not determined: {', '.join(open_)} ({why})."
     if two["p_value"] < MISFIT:
         yield "The model does not fit, so its errors are too small: check what it assumes."

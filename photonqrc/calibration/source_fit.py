@@ -151,6 +151,8 @@ class Source:
             Estimate(vector[k], errors[k]) if errors[k] < LARGEST_ERROR * vector[k] else Estimate()
             for k in (R, *range(FIRST_TRANSMISSION, FIRST_TRANSMISSION + self.table.ndim))
         )
+        if np.isnan(r.value):
+            schmidt, transmission = Estimate(), [Estimate()] * len(transmission)
         chi_square, cells = _pearson(self.table.ravel(), expected)
         return SourceFit(
             r,

@@ -43,8 +43,8 @@ def validate(
 ) -> xr.Dataset:
     """Test all shots of `run` against its twin, or against the present twin of `device`.
 
-    The chance of an event that takes k photons may be off by a factor (1 + `tolerance`)^k, and by
-    what the calibration leaves open. A chip within that fails at most one time in a hundred.
+    Each rate may be off by as much as a change of `tolerance` in all transmissions would move it,
+    and by what the calibration leaves open. A chip within that fails at most one time in 100.
 
     `consistent` is the verdict. It is false too where the shots are not `conclusive`, and the
     attributes `verdict`, `summary` and `cause` say why. The evidence is over `family` (the most
@@ -87,16 +87,16 @@ def validate_counts(
     pairs = sums.events[:, twin.modes : count_features(twin.modes, 2)]
     observed, patterns = events.count(source, pairs)
     shots = shots_by_circuit(source).astype(float)
-    comparison = Comparison(twin, covariance, circuits, events, shots, observed)
+    comparison = Comparison(twin, covariance, circuits, events, shots, observed, tolerance)
 
     numbers = np.arange(len(shots)) if numbers is None else numbers
-    found = findings(comparison, tolerance)
-    ratios = likelihood_ratios(comparison, patterns, tolerance)
+    found = findings(comparison)
+    ratios = likelihood_ratios(comparison, patterns)
     p_value = min([f.p_value for f in found.values()] + [r.p_value for r in ratios.values()])
-    changes = smallest_changes(comparison, tolerance)
+    changes = smallest_changes(comparison)
     failed = p_value < FALSE_ALARMS
     conclusive = failed or changes[-events.largest_total] < BLIND
-    cause = _cause(comparison, found, ratios, tolerance, numbers) if failed else Cause("", "")
+    cause = _cause(comparison, found, ratios, numbers) if failed else Cause("", "")
     scalars = {
         "consistent": conclusive and not failed,
         "conclusive": conclusive,
@@ -161,15 +161,14 @@ def _cause(
     comparison: Comparison,
     found: dict[str, Finding],
     ratios: dict[str, Ratio],
-    tolerance: float,
     numbers: Ints,
 ) -> Cause:
     rival = min(ratios, key=lambda name: ratios[name].observed)
-    cause = likely_cause(comparison, tolerance, rival if ratios[rival].observed < 0 else None)
+    cause = likely_cause(comparison, rival if ratios[rival].observed < 0 else None)
     if cause.kind != "unknown" or len(numbers) < 3 or not _fails(found):
         return cause
     worst = comparison.worst_circuit()
-    if _fails(findings(comparison.without(worst), tolerance)):
+    if _fails(findings(comparison.without(worst))):
         return cause
     return Cause("one circuit", f"Circuit {numbers[worst]} is off, and the others agree.")
 

@@ -41,10 +41,10 @@ class _Trial(NamedTuple):
     fitted: int = 1
 
 
-def likely_cause(comparison: Comparison, tolerance: float, rival: str | None) -> Cause:
+def likely_cause(comparison: Comparison, rival: str | None) -> Cause:
     """`rival` is the light that the likelihood ratios favour over the twin's, if any."""
-    suspects = _Suspects(comparison, tolerance)
-    trials = [*suspects.swaps(), *suspects.changes()]
+    suspects = _Suspects(comparison)
+    trials = [*suspects.swaps(), *suspects.saturation(), *suspects.changes()]
     best = min(trials, key=lambda t: suspects.misfit(t.expected).sum() + PRICE * t.fitted)
     judged = np.ones(comparison.events.n_simple, bool)
     if rival is not None:
@@ -67,7 +67,7 @@ def likely_cause(comparison: Comparison, tolerance: float, rival: str | None) ->
 
 
 class _Suspects:
-    def __init__(self, comparison: Comparison, tolerance: float) -> None:
+    def __init__(self, comparison: Comparison) -> None:
         self.comparison, self.events = comparison, comparison.events
         self.simple = self.events.each[: self.events.n_simple]
         self.circuits = comparison.circuits[comparison.sample]
@@ -75,7 +75,9 @@ class _Suspects:
             values[:, : len(self.simple)] for values in comparison.grouped
         )
         # The tolerance keeps the commonest events from outweighing the rest.
-        relative = max(tolerance / 2, LEAST_TOLERANCE) * self.events.photons[: len(self.simple)]
+        relative = (
+            max(comparison.tolerance / 2, LEAST_TOLERANCE) * self.events.photons[: len(self.simple)]
+        )
         by_chance = 1 + doubt / (self.expected + 1)
         self.variance = by_chance + relative**2 * self.expected
         self.noise = (by_chance * self.expected.clip(max=1) / self.variance).sum(axis=0)
@@ -103,6 +105,20 @@ class _Suspects:
             each = self.comparison.shots[:, None] * self.comparison.chances[:, moved]
             text = f"Detectors {a} and {b} are swapped."
             yield _Trial("swapped detectors", text, self.comparison.by_group(each))
+
+    def saturation(self) -> Iterator[_Trial]:
+        levels, modes = self.events.levels, self.events.modes
+        seen, due = (
+            shots.sum(axis=0)[: len(levels) * modes].reshape(-1, modes)
+            for shots in (self.observed, self.expected)
+        )
+        missing = (seen == 0) & (due > PRICE) & (seen[0] > 0)
+        if missing.any():
+            expected = self.expected.copy()
+            expected[:, np.flatnonzero(missing)] = 0
+            level, detector = np.argwhere(missing)[0]
+            text = f"Detectors saturate early: detector {detector} never counts {levels[level]}."
+            yield _Trial("saturation", text, expected)
 
     def rival(self, kind: str) -> _Trial:
         light = light_of(self.comparison.twin, self.circuits)

@@ -8,7 +8,7 @@ import numpy as np
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.calibration.validation_events import Events
-from photonqrc.spec.calibration import Parameters
+from photonqrc.spec.calibration import DARK, OUTPUT, Parameters
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile
 
@@ -41,6 +41,19 @@ class Comparison:
     shots: Floats
     #: (circuit, event)
     observed: Floats
+    tolerance: float
+
+    @cached_property
+    def dimmed(self) -> Floats:
+        """(circuit, event): the shots due if all light is weaker by the tolerance."""
+        if not self.tolerance:
+            return self.singly.expected
+        parameters = Parameters(self.twin)
+        vector = parameters.of(self.twin)
+        for key in (OUTPUT, DARK):
+            vector[parameters.parts[key]] /= 1 + self.tolerance
+        chances = self.events.chances(parameters.profile_at(vector), self.circuits) + ROUNDING
+        return self.shots[:, None] * np.minimum(chances, self.chances)
 
     @cached_property
     def chances(self) -> Floats:

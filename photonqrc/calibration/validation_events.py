@@ -1,7 +1,7 @@
 """The events that validation counts: how often each came, and the chance that a chip gives it.
 
 An event either happens in a shot or does not, so its count is binomial however few the shots.
-Each says "at least k photons here", so a change ε in any transmission moves it by at most k ε.
+Each says "at least k photons here", so it grows with every transmission.
 """
 
 from collections.abc import Iterator

@@ -52,15 +52,15 @@ class Ratio(NamedTuple):
     p_value: float
 
 
-def findings(comparison: Comparison, tolerance: float) -> dict[str, Finding]:
+def findings(comparison: Comparison) -> dict[str, Finding]:
     """The most telling count of each family of events."""
     events = comparison.events
     family = np.array([event.family for event in events.each])
     families, views = list(dict.fromkeys(family.tolist())), list(_views(comparison))
     share = (1 - len(RIVALS) * RIVAL_SHARE) / (len(families) * len(views))
     found: dict[str, list[Finding]] = {name: [] for name in families}
-    for cells, rows in views:
-        chance = _p_values(cells, np.power(1 + tolerance, events.photons))
+    for cells, dimmed, rows in views:
+        chance = _p_values(cells, cells.expected / dimmed)
         gap = abs(cells.observed - cells.expected) / np.sqrt(cells.expected + cells.doubt + 1)
         # Events that are rarely due could not use their share.
         weight = cells.expected.clip(LEAST_WEIGHT, 1)
@@ -75,12 +75,14 @@ def findings(comparison: Comparison, tolerance: float) -> dict[str, Finding]:
     return {name: min(each, key=lambda f: f.p_value) for name, each in found.items()}
 
 
-def _views(comparison: Comparison) -> Iterator[tuple[Cells, tuple[str, ...] | None]]:
+def _views(comparison: Comparison) -> Iterator[tuple[Cells, Floats, tuple[str, ...] | None]]:
+    """Cells, their shots at the tolerance's lower end, and the names of their rows."""
+    dimmed = comparison.dimmed
     if len(comparison.shots) > 1:
-        yield comparison.pooled, ("all circuits",)
+        yield comparison.pooled, dimmed.sum(axis=0), ("all circuits",)
     if len(comparison.shots) >= FEWEST_TO_GROUP:
-        yield comparison.grouped, THIRDS
-    yield comparison.singly, None
+        yield comparison.grouped, comparison.by_group(dimmed), THIRDS
+    yield comparison.singly, dimmed, None
 
 
 def _p_values(cells: Cells, allowed: Floats) -> Floats:
@@ -103,17 +105,15 @@ def _p_values(cells: Cells, allowed: Floats) -> Floats:
     return p
 
 
-def smallest_changes(comparison: Comparison, tolerance: float) -> Floats:
+def smallest_changes(comparison: Comparison) -> Floats:
     """(event,): the relative fall over all circuits that is caught about nine times in ten."""
     _, _, expected, doubt = (values[0] for values in comparison.pooled)
     threshold = -ndtri(FALSE_ALARMS / (40 * comparison.twin.modes))
-    allowed = (1 + tolerance) ** comparison.events.photons
-    return np.asarray(1 - 1 / allowed + (threshold + POWER) * np.sqrt(expected + doubt) / expected)
+    caught = comparison.dimmed.sum(axis=0) - (threshold + POWER) * np.sqrt(expected + doubt)
+    return np.asarray(1 - caught / expected)
 
 
-def likelihood_ratios(
-    comparison: Comparison, patterns: Floats, tolerance: float
-) -> dict[str, Ratio]:
+def likelihood_ratios(comparison: Comparison, patterns: Floats) -> dict[str, Ratio]:
     """Of the watched detectors' click `patterns`, against each rival.
 
     Under the twin, a rival is L times likelier with a chance below 1/L (Markov's inequality). A
@@ -134,7 +134,7 @@ def likelihood_ratios(
             terms = patterns[some] * log, shots * own * log, shots * other * log
             total += [*map(np.sum, terms), abs(terms[1]).sum()]
     _, _, expected, doubt = (values[0, : twin.modes] for values in comparison.pooled)
-    leeway = 2 * (tolerance + 3 * np.sqrt(doubt).sum() / expected.sum())
+    leeway = 2 * (comparison.tolerance + 3 * np.sqrt(doubt).sum() / expected.sum())
     ratios = {}
     for name, (observed, if_twin, if_rival, size) in zip(RIVALS, sums.tolist(), strict=True):
         log_p = observed + max(0, leeway * size - if_twin) - np.log(RIVAL_SHARE)

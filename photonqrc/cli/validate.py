@@ -25,7 +25,7 @@ def validate(
         typer.Option(
             "--tolerance",
             metavar="SHARE",
-            help="How far a rate may be off, a photon. [default: 0.02]",
+            help="The error allowed, as a share of the light. [default: 0.02]",
         ),
     ] = None,
     as_json: Json = False,

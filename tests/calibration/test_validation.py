@@ -100,7 +100,7 @@ def test_cumulants_of_few_shots_have_no_bias():
     [(LOSSY, 1, 10**6), (LOSSY, 100, 30), (with_clicks(X8), 6, 10**10)],
 )
 def test_false_alarms_are_as_rare_as_stated_and_not_far_rarer(chip, inputs, each):
-    p_values = measures.right_model(chip, inputs, each, 100, tolerance=0)
+    p_values = measures.right_model(chip, inputs, each, 100)
     assert (p_values < 0.01).sum() <= 3
     assert 5 <= (p_values < 0.3).sum() <= 40
 
@@ -121,7 +121,7 @@ def test_any_chip_agrees_with_itself(seed, sources, paired, clicks):
 
 
 def test_a_fitted_twin_passes_only_thanks_to_its_covariance():
-    strict, without, _ = measures.fitted_twin(0, 6, 5, 10**7)
+    strict, without = measures.fitted_twin(0, 6, 5, 10**7)
     assert without < 1e-4 < 0.01 < strict
 
 
@@ -159,6 +159,19 @@ def test_the_tolerance_is_that_of_a_transmission():
     result = judged(LOSSY, far, 3, 10**10)
     assert not result.consistent
     assert 0.02 < result.mismatch < 0.03
+
+
+def test_bright_light_is_held_to_the_same_tolerance():
+    chip = load_profile({"driver": "simulator", "modes": 1, "transmission": {"output": 0.8}})
+    circuit = Circuits(np.array([[2.5]]), unitary=np.eye(1))
+    for factor, consistent in [(1.019, True), (0.981, True), (0.97, False), (1.03, False)]:
+        counts = shots_of(altered(chip, OUTPUT, times=factor), circuit, 10**9)
+        assert validate_counts(chip, counts, circuit).consistent == consistent
+
+
+def test_saturation_that_the_twin_lacks_is_named():
+    chip = LOSSY.changed(detectors=LOSSY.detectors.changed(saturation=2))
+    assert "never counts 3" in judged(LOSSY, chip, 3, 10**7).cause
 
 
 def test_shots_of_the_wrong_inputs_fail_however_few_each_has():

@@ -18,20 +18,22 @@ from tests.calibration.hidden_chips import hidden_chip, shots_of
 from tests.calibration.twin_measures import fit_directly
 
 
-def right_model(chip, inputs, each, runs, tolerance):
-    """The p-values of runs that come from the twin itself."""
+def right_model(chip, inputs, each, runs):
+    """The p-values of runs that come from the twin itself, at tolerance 0."""
     circuits = circuits_for(chip, inputs)
     shots = (shots_of(chip, circuits, each, seed) for seed in range(runs))
-    return np.array([validate_counts(chip, s, circuits, None, tolerance).p_value for s in shots])
+    return np.array([validate_counts(chip, s, circuits, None, 0).p_value for s in shots])
 
 
 def fitted_twin(seed, modes, inputs, each):
-    """p-values at tolerance 0, with the fit's covariance and without, and by default."""
+    """The p-values at tolerance 0, with the fit's covariance and without."""
     chip = hidden_chip(seed, modes)
     record, circuits = fit_directly(chip, seed=seed), circuits_for(chip, inputs, seed)
     counts, covariance = shots_of(chip, circuits, each, seed + 1), np.array(record.covariance)
-    options = [(covariance, 0), (None, 0), (covariance,)]
-    return [float(validate_counts(record.twin, counts, circuits, *o).p_value) for o in options]
+    return [
+        float(validate_counts(record.twin, counts, circuits, c, 0).p_value)
+        for c in (covariance, None)
+    ]
 
 
 def faults(chip, inputs, shots=1_000_000, seed=0):
