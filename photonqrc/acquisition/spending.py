@@ -1,12 +1,12 @@
 """Asking before chip time is spent."""
 
 import sys
-from datetime import timedelta
 
 from photonqrc.acquisition.schedule import Request
 from photonqrc.devices.contract import Description
 from photonqrc.errors import InputError
 from photonqrc.spec.profile import DeviceProfile
+from photonqrc.wording import counted, duration
 
 
 class Consent:
@@ -23,10 +23,10 @@ class Consent:
             return
         jobs = -(-len(blocks) // self._description.circuits_a_job)
         shots = int(blocks.shots.sum())
-        chip_time = timedelta(seconds=round(shots / self._profile.shot_rate))
+        chip_time = duration(shots / self._profile.shot_rate)
         bill = (
-            f'This sends {jobs:,} jobs and {shots:,} shots to device "{self._profile.name}": '
-            f"{chip_time} of chip time, queues aside."
+            f"This sends {counted(jobs, 'job')} and {counted(shots, 'shot')} to device "
+            f'"{self._profile.name}": {chip_time} of chip time, queues aside.'
         )
         if not self._yes and not (sys.stdin and sys.stdin.isatty()):
             raise InputError(

@@ -16,7 +16,7 @@ from photonqrc.cli.common import (
     print_table,
     show,
 )
-from photonqrc.wording import printable
+from photonqrc.wording import duration, printable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,7 +28,6 @@ TITLES = {
     "bits": "memory capacity (bits)",
     "resolvable": "resolvable capacity",
 }
-_TIME_UNITS = (("years", 31_557_600), ("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
 def _target(measure: str) -> Any:
@@ -87,7 +86,7 @@ def _curve_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
     yield ["shots an input", title, "95% of runs", f"chip time on {result.attrs['device']}"]
     names = ("at_shots", "curve", "curve_low", "curve_high", "curve_chip_seconds")
     for shots, value, low, high, seconds in zip(*(result[n].values for n in names), strict=True):
-        yield [shots, value, f"{printable(low)} to {printable(high)}", _duration(seconds)]
+        yield [shots, value, f"{printable(low)} to {printable(high)}", duration(seconds)]
     yield ["exact", result["limit"]]
 
 
@@ -107,9 +106,4 @@ def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     yield "shots an input", f"{int(result['shots']):,} (95% interval {span})"
     yield "a run then gives", f"{printable(result['low'])} to {printable(result['high'])}"
     yield "shots in all", f"{int(result['shots_total']):,} for {int(result['inputs']):,} inputs"
-    yield "chip time", f"{_duration(float(result['chip_seconds']))}, queues aside"
-
-
-def _duration(seconds: float) -> str:
-    unit, size = next((pair for pair in _TIME_UNITS if seconds >= 2 * pair[1]), _TIME_UNITS[-1])
-    return f"{seconds / size:.3g} {unit}"
+    yield "chip time", f"{duration(float(result['chip_seconds']))}, queues aside"

@@ -76,7 +76,7 @@ def test_replacing_a_detached_job_needs_consent_too(server, proxy, tmp_path):
     experiment = small_experiment(tmp_path, proxy.port, inputs=3)
     as_json("run", experiment, "--yes", "--detach")
     proxy.inject("result", shots(lambda all_: all_[:100]))
-    assert "1 jobs and 200 shots" in invoke("run", experiment).stderr
+    assert "1 job and 200 shots" in invoke("run", experiment).stderr
     assert len(jobs_on(server.port)) == 3
     as_json("run", experiment, "--yes")
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
