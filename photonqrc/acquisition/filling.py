@@ -13,12 +13,14 @@ from photonqrc.acquisition.loop import Loop
 from photonqrc.acquisition.schedule import missing_blocks
 from photonqrc.acquisition.spending import Consent
 from photonqrc.arrays import Ints
+from photonqrc.counts.table import shots_by_circuit
 from photonqrc.devices.contract import Description, Device, JobUnknown
 from photonqrc.errors import InputError
 from photonqrc.progress import progress_bar
 from photonqrc.spec.data import Targets
 from photonqrc.spec.setup import RunRecord, Setup, package_versions
-from photonqrc.store.writer import RunWriter, create_run
+from photonqrc.store.reader import StoredRun
+from photonqrc.store.writer import RunWriter, create_run, same_targets
 
 # A device that does not answer at all is reported within seconds.
 FIRST_CONTACT_ATTEMPTS = 6
@@ -106,21 +108,13 @@ def _continued(stored: RunRecord, wanted: RunRecord) -> RunRecord:
 
 
 def _revise(writer: RunWriter, record: RunRecord, targets: Targets | None) -> None:
-    stored = writer.setup.examples.targets
-    same_targets = stored is targets or (
-        stored is not None
-        and targets is not None
-        and stored.names == targets.names
-        and np.array_equal(stored.values, targets.values)
-    )
-    if record != writer.setup.record or not same_targets:
+    retargeted = targets is not None and not same_targets(targets, writer.setup.examples.targets)
+    if record != writer.setup.record or retargeted:
         writer.revise(record.changed(written=now(), versions=package_versions()), targets)
 
 
 def _shots_held(writer: RunWriter) -> Ints:
-    held = np.zeros(len(writer.setup.circuit_role), np.int64)
-    np.add.at(held, writer.blocks.circuit, writer.blocks.shots)
-    return held
+    return shots_by_circuit(StoredRun(writer.path).select())
 
 
 def _shots_under_way(jobs: Jobs, circuits: int) -> Ints:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from photonqrc.acquisition.journal import pending_jobs
+from photonqrc.counts.table import shots_by_circuit
 from photonqrc.model.encoding import outside_range
 from photonqrc.run import RunLike, open_run
 
@@ -22,8 +21,7 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
         run.stored.verify()
     setup, record, blocks = run.setup, run.setup.record, run.stored.blocks
     examples, targets = setup.examples, setup.examples.targets
-    held = np.zeros(len(setup.circuit_role), np.int64)
-    np.add.at(held, blocks.circuit, blocks.shots)
+    held = shots_by_circuit(run.stored.select())
     is_reference = setup.circuit_role == "reference"
     asked = record.shots_asked[-1] if record.shots_asked else None
     clipped = 0 if setup.encoder is None else outside_range(setup.encoder, examples.inputs).sum()

@@ -52,7 +52,7 @@ def _new_run(path: str | Path, setup: Setup) -> Iterator[Path]:
 def _local(path: str | Path) -> Path:
     if is_url(path):
         raise StoreError(f"{path} is a URL, and those are read-only. Write to a local folder.")
-    return Path(path)
+    return Path(path).expanduser()
 
 
 class _State:
@@ -143,7 +143,7 @@ class RunWriter:
         """Add a revision of the record, in one commit. With no `targets`, the present ones stay."""
         with self._changing() as state:
             draft = Draft(state.manifest, state.tails)
-            if targets is not None and not _same(targets, state.setup.examples.targets):
+            if targets is not None and not same_targets(targets, state.setup.examples.targets):
                 state.targets_name = draft.add_targets(self._place, targets)
             draft.add_revision(record, state.targets_name)
             state.manifest = draft.commit(self._place, state.journal_end.size)
@@ -179,7 +179,7 @@ class RunWriter:
             raise StoreError(f"The writer of {self.path} is closed. Open a new one.")
 
 
-def _same(new: Targets, old: Targets | None) -> bool:
+def same_targets(new: Targets, old: Targets | None) -> bool:
     if old is None or (new.names, new.are_labels) != (old.names, old.are_labels):
         return False
     return np.array_equal(new.values, old.values, equal_nan=not new.are_labels)

@@ -8,7 +8,6 @@ import numpy as np
 
 import photonqrc as qrc
 from photonqrc.acquisition.status import run_info
-from photonqrc.counts.shots import ordered_shots
 from tests.hardware.rig import call, jobs_on
 
 
@@ -31,5 +30,5 @@ def assert_nothing_lost_or_doubled(path, port, shots, wasted=0):
             assert set(np.array(sent, float).ravel()) == set(phases)
             npz = call(port, "GET", f"/jobs/{job}/result").content
             given.append(np.load(io.BytesIO(npz))["arr_0"][:size])
-        stored = ordered_shots(run.stored.select([circuit]), 0)
-        assert np.array_equal(np.concatenate(list(stored)), np.concatenate(given))
+        stored = [counts.pattern for counts in run.stored.select([circuit]).batches()]
+        assert np.array_equal(np.concatenate(stored), np.concatenate(given))
