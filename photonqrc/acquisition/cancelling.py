@@ -54,7 +54,7 @@ def cancel_jobs(run: RunLike, *, abandon: bool = False) -> Cancelled:
 
 def _stop(jobs: Jobs, job: Job) -> None:
     if job.id is None:
-        jobs.trace(job)
+        jobs.trace(job, job.sent)
     with suppress(JobFailed):
         if job.id is not None and jobs.collect(job) is None:
             patiently(partial(jobs.device.cancel, job.id))

@@ -140,7 +140,7 @@ def _trace_unconfirmed(jobs: Jobs, choices: Choices) -> None:
             jobs.identify(job, choices.found[key])
             continue
         try:
-            jobs.trace(job)
+            jobs.trace(job, job.sent)
         except JobUnknown:
             if not choices.resubmit_unknown:
                 raise

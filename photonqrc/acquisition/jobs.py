@@ -21,6 +21,7 @@ from photonqrc.devices.contract import (
     JobUnknown,
     NoAnswer,
     PassingFault,
+    Refused,
 )
 from photonqrc.errors import DeviceError
 from photonqrc.seeds import derive_seed
@@ -57,7 +58,9 @@ class Jobs:
         self.device = device
         self.description = description
         self.writer = writer
-        self.pending = pending_jobs(writer.journal(), writer.blocks.batch)
+        events = writer.journal()
+        self.pending = pending_jobs(events, writer.blocks.batch)
+        self._newest = next((e["job_id"] for e in reversed(events) if "job_id" in e), None)
         # Two runs of one seed on other inputs must not share their shot noise.
         inputs = hashlib.sha256(writer.setup.examples.inputs.tobytes()).hexdigest()
         self._shot_seed = derive_seed(writer.setup.record.seed, "shots", inputs)
@@ -68,31 +71,33 @@ class Jobs:
         chosen = circuits[request.circuit]
         batch = Batch(chosen, request.shots, request.circuit, request.first_shot, self._shot_seed)
 
-        def attempt() -> str:
-            job.sent = now()
+        def attempt() -> None:
+            job.sent, job.after = now(), self._newest
             self._log(job.intent())
+            self.pending.append(job)
             try:
-                return self.device.submit(job.key, batch)
+                self.identify(job, self.device.submit(job.key, batch))
+            except Refused:
+                self.close(job, "the device refused it")
+                raise
             except PassingFault as fault:
                 # Even an error from a gateway can come after the job was accepted.
-                found = self._look_for(job, now() if isinstance(fault, NoAnswer) else None)
-                if found is None:
+                if not self.trace(job, now() if isinstance(fault, NoAnswer) else None):
                     raise
-                return found
 
-        self.pending.append(job)
-        self.identify(job, patiently(attempt))
+        patiently(attempt)
 
     def identify(self, job: Job, job_id: str) -> None:
-        job.id = job_id
+        job.id = self._newest = job_id
         self._log(job.event("submitted", job_id=job_id))
 
-    def trace(self, job: Job) -> None:
-        """Settle whether a job whose id was never recorded exists. Raises `JobUnknown`."""
-        if (found := self._look_for(job, job.sent)) is None:
+    def trace(self, job: Job, unanswered_since: datetime | None) -> bool:
+        """Settle whether a job whose id is not known exists. Raises `JobUnknown`."""
+        if (found := self._look_for(job, unanswered_since)) is None:
             self.close(job, "the device never received it")
         else:
             self.identify(job, found)
+        return found is not None
 
     def collect(self, job: Job, attempts: int = ATTEMPTS) -> Ints | None:
         """Store a finished job and give each block's shots; None if it is still running.
@@ -143,7 +148,7 @@ class Jobs:
 
     def _find(self, job: Job) -> str | None:
         try:
-            return patiently(lambda: self.device.find(job.key))
+            return patiently(lambda: self.device.find_since(job.key, job.after))
         except JobUnknown as doubt:
             raise JobUnknown(
                 f"{doubt}\nIt cannot be known whether the job named {job.key} exists, so nothing "

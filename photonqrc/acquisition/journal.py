@@ -28,6 +28,8 @@ class Job:
     sent: datetime = field(default_factory=now)
     #: None until the device is known to have the job.
     id: str | None = None
+    #: The id of the job that was accepted last before this one was sent.
+    after: str | None = None
     #: How many jobs before this one, for the same shots, gave none or too few.
     failures: int = 0
     top_ups: int = 0
@@ -36,7 +38,8 @@ class Job:
         return {"event": kind, "key": self.key, "time": now().isoformat(), **details}
 
     def intent(self) -> Event:
-        return self.event("intent", **{k: v.tolist() for k, v in vars(self.request).items()})
+        blocks = {name: values.tolist() for name, values in vars(self.request).items()}
+        return self.event("intent", after=self.after, **blocks)
 
 
 def pending_jobs(events: Iterable[Event], stored_keys: Iterable[str]) -> list[Job]:
@@ -49,7 +52,8 @@ def pending_jobs(events: Iterable[Event], stored_keys: Iterable[str]) -> list[Jo
             continue
         if event["event"] == "intent":
             blocks = (np.array(event[name]) for name in ("circuit", "first_shot", "shots"))
-            jobs[key] = Job(Request(*blocks), key, datetime.fromisoformat(event["time"]))
+            sent = datetime.fromisoformat(event["time"])
+            jobs[key] = Job(Request(*blocks), key, sent, after=event.get("after"))
         elif event["event"] == "submitted":
             jobs[key].id = event["job_id"]
         elif event["event"] == "closed":

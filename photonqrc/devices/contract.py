@@ -21,6 +21,10 @@ class NoAnswer(PassingFault):
     """The request timed out, so the device may yet act on it."""
 
 
+class Refused(DeviceError):
+    """The device surely did not act on the request."""
+
+
 class JobFailed(DeviceError):
     """The job has ended and will never give shots."""
 
@@ -74,6 +78,10 @@ class Device(ABC):
 
     def describe(self) -> Description:
         return Description()
+
+    def find_since(self, key: str, earlier_job: str | None) -> str | None:
+        """As `find`, given the id of a job that was accepted before `key` was sent."""
+        return self.find(key)
 
     def check(self, circuits: Circuits) -> None:  # noqa: B027 - most chips need only the profile
         """Refuse circuits that the profile allows but the chip does not, before any is sent."""

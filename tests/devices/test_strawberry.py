@@ -226,20 +226,10 @@ def test_absence_from_a_capped_list_counts_only_with_proof(tmp_path, monkeypatch
             with pytest.raises(JobUnknown):
                 successor.find(key)
 
-        # The list reaches back to a job from before the failed submission.
-        proxy.inject("submit", refusal(504))
-        with pytest.raises(NoAnswer):
-            device.submit("lost", batch(1))
-        assert device.find("lost") is None
-
-        # A first submission was turned away for its rate.
-        proxy.inject("submit", refusal(429), refusal(504), refusal(429))
-        for key in ("hasty", "doubtful", "doubtful"):
-            with pytest.raises(PassingFault):
-                successor.submit(key, batch(1))
-        assert successor.find("hasty") is None
+        # The list reaches back to a job from before the submission, or falls short of it.
+        assert device.find_since("unsent", jobs[2]) is None
         with pytest.raises(JobUnknown):
-            successor.find("doubtful")
+            device.find_since("unsent", jobs[1])
 
         # Each status has fewer jobs than the cap.
         for job in jobs[4:]:

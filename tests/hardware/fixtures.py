@@ -10,7 +10,7 @@ from tests.hardware.proxy import Proxy
 from tests.hardware.rig import environment, serving
 from tests.loopback import only_loopback
 
-__all__ = ["only_loopback", "own_settings", "proxy", "server", "sf"]
+__all__ = ["no_backoff", "only_loopback", "own_settings", "proxy", "server", "sf"]
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +21,11 @@ def own_settings(monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(xcc.settings, "get_path_to_env_file", lambda: str(tmp_path / "xcc.env"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("photonqrc.acquisition.jobs.wait_exponential", lambda **_: lambda _: 0)
 
 
 @pytest.fixture(scope="session")

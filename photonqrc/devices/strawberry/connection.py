@@ -12,7 +12,7 @@ import xcc
 from pydantic import SecretStr
 from urllib3.exceptions import MaxRetryError
 
-from photonqrc.devices.contract import NoAnswer, PassingFault
+from photonqrc.devices.contract import NoAnswer, PassingFault, Refused
 from photonqrc.devices.network import bracketed, is_loopback
 from photonqrc.devices.strawberry.address import Address, find_tokens
 from photonqrc.errors import DeviceError
@@ -24,11 +24,11 @@ _GAVE_UP = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEW
 Answer = TypeVar("Answer")
 
 
-class TurnedAway(PassingFault):
-    """The request never reached the server, or was refused for its rate: it had no effect."""
+class TurnedAway(PassingFault, Refused):
+    """The request never reached the server, or was refused for now."""
 
 
-class NotFound(DeviceError):
+class NotFound(Refused):
     """The server has no such device, job or result."""
 
 
@@ -50,7 +50,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
 
     def update_access_token(self) -> None:
         super().update_access_token()
-        self._secrets.add(SecretStr(self.access_token))
+        self._secrets.add(SecretStr(self.access_token or ""))
 
     def _request(self, method: str, url: str, **options: Any) -> requests.Response:
         if is_loopback(self.address.host):
@@ -108,12 +108,15 @@ class Connection(xcc.Connection):  # type: ignore[misc]
         if status == HTTPStatus.CONFLICT or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             return PassingFault, said
         if response.url.endswith("/openid-connect/token") and status in (400, 401, 403):
-            return DeviceError, (
+            return Refused, (
                 "the server refused the token. Set XANADU_CLOUD_REFRESH_TOKEN to one that it takes."
             )
         if status == HTTPStatus.UNAUTHORIZED:
-            return PassingFault, "the server refused an access token that it had just given."
-        return (NotFound if status == HTTPStatus.NOT_FOUND else DeviceError), said
+            return TurnedAway, "the server refused an access token that it had just given."
+        if status == HTTPStatus.NOT_FOUND:
+            return NotFound, said
+        # A redirect may point to a job that was made.
+        return (DeviceError if response.is_redirect else Refused), said
 
     def quoted(self, words: object) -> str:
         """A server's words, short enough for a message and without the tokens."""

@@ -14,7 +14,7 @@ from photonqrc.devices import xseries
 from photonqrc.devices.contract import Description, Device, JobFailed, JobUnknown, PassingFault
 from photonqrc.devices.strawberry import programs
 from photonqrc.devices.strawberry.address import DEFAULTS, find_address
-from photonqrc.devices.strawberry.connection import Answer, Connection, NotFound, TurnedAway
+from photonqrc.devices.strawberry.connection import Answer, Connection, NotFound
 from photonqrc.devices.strawberry.library import import_strawberryfields
 from photonqrc.devices.strawberry.listing import find_job
 from photonqrc.errors import DeviceError
@@ -32,11 +32,6 @@ class StrawberryFieldsDevice(Device):
         # The default target is X8's, which a chip of another size cannot be.
         named = self.remote.target not in (DEFAULTS.target, "X8")
         self.target = self.remote.target if named else xseries.default_target(profile)
-        self._last_job: str | None = None
-        #: For each key whose submission failed, the job accepted last before it.
-        self._job_before: dict[str, str | None] = {}
-        #: Those of these keys that may have reached the server.
-        self._in_doubt: set[str] = set()
 
     def describe(self) -> Description:
         device = xcc.Device(self.target, self._connection)
@@ -90,26 +85,13 @@ class StrawberryFieldsDevice(Device):
             job.clear()
             return str(job.id)
 
-        self._job_before.setdefault(key, self._last_job)
-        was_in_doubt = key in self._in_doubt
-        self._in_doubt.add(key)
-        try:
-            self._last_job = self._connection.attempt("submit a job", send)
-        except TurnedAway:
-            if not was_in_doubt:
-                self._in_doubt.remove(key)
-            raise
-        del self._job_before[key]
-        self._in_doubt.remove(key)
-        return self._last_job
+        return self._connection.attempt("submit a job", send)
 
     def find(self, key: str) -> str | None:
-        try:
-            return find_job(self._connection, key, self._job_before.get(key))
-        except JobUnknown:
-            if key in self._job_before and key not in self._in_doubt:
-                return None
-            raise
+        return self.find_since(key, None)
+
+    def find_since(self, key: str, earlier_job: str | None) -> str | None:
+        return find_job(self._connection, key, earlier_job)
 
     def collect(self, job_id: str) -> Counts | None:
         status, reason = self._ask_job(job_id, "ask about", _status)
