@@ -57,18 +57,27 @@ class StrawberryFieldsDevice(Device):
         )
 
     def check(self, circuits: Circuits) -> None:
-        self._parameters(circuits, self._served_values)
+        parameters = self._parameters(circuits, self._served_values)
+        try:
+            programs.compiled_gates(self.profile, parameters, 0, self._engine.device)
+            return
+        except Exception as error:  # Strawberry Fields raises many kinds
+            cause = self._connection.quoted(error)
+        raise DeviceError(
+            f"Strawberry Fields cannot compile for the specification that {self.target} at "
+            f"{self._connection.address} serves: {cause}"
+        )
 
     def rehearse(self, circuits: Circuits) -> Circuits:
         parameters = self._parameters(circuits, xseries.allowed_values(self.profile).items())
         device = import_strawberryfields().Device(xseries.specification(self.profile, self.target))
         layout = xseries.layout(self.profile)
-        settings = []
-        with programs.strict_options() as options:
-            for circuit in range(len(circuits)):
-                program = programs.build_program(self.profile, parameters, circuit, "rehearsal")
-                compiled = program.compile(device=device, **options)
-                settings.append(xseries.read_setting(layout, programs.gates_of(compiled)))
+        settings = [
+            xseries.read_setting(
+                layout, programs.compiled_gates(self.profile, parameters, k, device)
+            )
+            for k in range(len(circuits))
+        ]
         return xseries.circuits_of(self.profile, settings)
 
     def submit(self, key: str, batch: Batch) -> str:
@@ -172,10 +181,10 @@ def _counts(job_id: str, shots: Any, modes: int) -> Counts:
         return Counts.from_shots(np.zeros((0, modes), np.int16))
     if shots.shape[1:] != (modes,):
         problem = f"has the shape {shots.shape}, not (shots, {modes})"
-    elif shots.dtype.kind not in "iuf" or not 0 <= shots.min() <= shots.max() <= MAX_COUNT:
+    elif shots.dtype.kind not in "biuf" or not 0 <= shots.min() <= shots.max() <= MAX_COUNT:
         problem = f"has values that are not counts from 0 to {MAX_COUNT:,}"
     elif shots.dtype.kind == "f" and (shots % 1).any():
         problem = "has values that are not whole"
     else:
-        return Counts.from_shots(shots)
+        return Counts.from_shots(shots.astype(np.int16, copy=False))
     raise PassingFault(f"The result of job {job_id} {problem}, so it was not taken.")

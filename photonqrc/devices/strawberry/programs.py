@@ -38,9 +38,14 @@ def strict_options() -> Iterator[dict[str, Any]]:
         compiler.reset_circuit()
 
 
-def gates_of(program: Any) -> list[Gate]:
-    """The gates of a program, as it is written out for the server."""
-    return _gates(import_strawberryfields().io.to_blackbird(program))
+def compiled_gates(
+    profile: DeviceProfile, parameters: Mapping[str, Floats], circuit: int, device: Any
+) -> list[Gate]:
+    """The gates of a circuit compiled for an `sf.Device`, as they are written out for a server."""
+    with strict_options() as options:
+        program = build_program(profile, parameters, circuit, "trial")
+        compiled = program.compile(device=device, **options)
+    return _gates(import_strawberryfields().io.to_blackbird(compiled))
 
 
 def _gates(script: Any) -> list[Gate]:
