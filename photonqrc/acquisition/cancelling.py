@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from photonqrc.acquisition.jobs import Jobs, patiently
+from photonqrc.acquisition.jobs import Jobs
 from photonqrc.acquisition.journal import Job, pending_jobs
+from photonqrc.acquisition.patience import patiently
 from photonqrc.devices.contract import Description, JobFailed, open_device
 from photonqrc.errors import DeviceError
 from photonqrc.run import RunLike, open_run

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from photonqrc.acquisition.identity import require_same_run
-from photonqrc.acquisition.jobs import Jobs, patiently
+from photonqrc.acquisition.jobs import Jobs
 from photonqrc.acquisition.journal import now, pending_jobs
 from photonqrc.acquisition.loop import Loop
+from photonqrc.acquisition.patience import patiently
 from photonqrc.acquisition.schedule import missing_blocks
 from photonqrc.acquisition.spending import Consent
 from photonqrc.arrays import Ints

@@ -2,16 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from typing import TypeVar
 
 import numpy as np
-from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_attempt
-from tenacity.wait import wait_exponential
 
 from photonqrc.acquisition.journal import Event, Job, now, pending_jobs
+from photonqrc.acquisition.patience import ATTEMPTS, patiently
 from photonqrc.arrays import Ints
 from photonqrc.counts.table import Counts, shots_by_circuit
 from photonqrc.devices.contract import (
@@ -28,27 +25,6 @@ from photonqrc.seeds import derive_seed
 from photonqrc.spec.circuits import Batch
 from photonqrc.store.blocks import JobStamp
 from photonqrc.store.writer import RunWriter
-
-Result = TypeVar("Result")
-
-# Waits double from a quarter of a second up to 15: a minute in all.
-ATTEMPTS = 10
-
-
-def patiently(call: Callable[[], Result], attempts: int = ATTEMPTS) -> Result:
-    """Retry through passing faults. Giving up is no passing fault, so retries never nest."""
-    retrying = Retrying(
-        retry=retry_if_exception_type(PassingFault),
-        stop=stop_after_attempt(attempts),
-        wait=wait_exponential(multiplier=0.25, max=15),
-    )
-    try:
-        return retrying(call)
-    except RetryError as error:
-        raise DeviceError(
-            f"{error.last_attempt.exception()}\nGave up after {attempts} tries. Nothing is lost: "
-            "run the same command again to carry on."
-        ) from None
 
 
 class Jobs:

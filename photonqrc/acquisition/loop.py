@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from photonqrc.acquisition.jobs import ATTEMPTS, Jobs
+from photonqrc.acquisition.jobs import Jobs
 from photonqrc.acquisition.journal import Job
+from photonqrc.acquisition.patience import ATTEMPTS
 from photonqrc.acquisition.schedule import Request
 from photonqrc.devices.contract import JobFailed
 from photonqrc.errors import DeviceError

@@ -16,6 +16,9 @@ DRIVER_GROUP = "photonqrc.drivers"
 class PassingFault(DeviceError):
     """The request is over and did not succeed, but may if it is tried again."""
 
+    #: The seconds that the device asks to be left alone for.
+    retry_after: float = 0.0
+
 
 class NoAnswer(PassingFault):
     """The request timed out, so the device may yet act on it."""

@@ -1,11 +1,12 @@
 """Whatever happens between client and server, each input gets its shots, once."""
 
 import threading
+import time
 
 import pytest
 
 import photonqrc as qrc
-from photonqrc.acquisition import jobs
+from photonqrc.acquisition import patience
 from photonqrc.devices.strawberry import connection
 from tests.commands import as_json, invoke
 from tests.hardware import proxy as faults
@@ -107,8 +108,7 @@ def test_jobs_that_always_fail_are_not_sent_for_ever(server, proxy, tmp_path):
     assert len(jobs_on(server.port)) == 5
 
 
-def test_a_bad_result_stays_pending_until_it_is_right(server, proxy, tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "wait_exponential", lambda **_: lambda _: 0)
+def test_a_bad_result_stays_pending_until_it_is_right(server, proxy, tmp_path, no_backoff):
     experiment = small_experiment(tmp_path, proxy.port)
     proxy.always["result"] = shots(lambda all_: all_ - 1)
     assert "not counts" in invoke("run", experiment, "--yes").stderr
@@ -118,12 +118,22 @@ def test_a_bad_result_stays_pending_until_it_is_right(server, proxy, tmp_path, m
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
 
 
-def test_a_server_that_stays_down_is_given_up_on_soon(tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "wait_exponential", lambda **_: lambda _: 0)
+def test_a_server_that_stays_down_is_given_up_on_soon(tmp_path, no_backoff):
     with serving("x8-sim", tmp_path / "s", working=False) as server, Proxy(server.port) as proxy:
         experiment = small_experiment(tmp_path, proxy.port, inputs=14)
         as_json("run", experiment, "--yes", "--detach")
         proxy.always["status"] = refusal(503)
         assert "Nothing is lost" in invoke("run", experiment).stderr
-        assert sum(kind == "status" for kind, _ in proxy.seen) == jobs.ATTEMPTS + 2 * 9
+        assert sum(kind == "status" for kind, _ in proxy.seen) == patience.ATTEMPTS + 2 * 9
         assert len(as_json("info", "small.zarr")["pending_jobs"]) == 14
+
+
+def test_a_wait_that_the_server_asks_for_is_kept(server, proxy, tmp_path, monkeypatch):
+    waits, sleep = [], time.sleep
+    monkeypatch.setattr(time, "sleep", lambda seconds: (waits.append(seconds), sleep(0.01)))
+    asked = ("37", "soon", "Fri, 01 Jan 2100 00:00:00 GMT")
+    proxy.inject("submit", *(refusal(429, headers=[("Retry-After", wait)]) for wait in asked))
+    result = invoke("run", small_experiment(tmp_path, proxy.port), "--yes")
+    assert "asks for a wait of" in result.stderr
+    assert max(waits) == 37
+    assert jobs_on(server.port) == []

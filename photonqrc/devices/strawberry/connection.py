@@ -10,7 +10,8 @@ from urllib.parse import quote, quote_plus
 import requests
 import xcc
 from pydantic import SecretStr
-from urllib3.exceptions import MaxRetryError
+from urllib3.exceptions import InvalidHeader, MaxRetryError
+from urllib3.util import Retry
 
 from photonqrc.devices.contract import NoAnswer, PassingFault, Refused
 from photonqrc.devices.network import bracketed, is_loopback
@@ -76,8 +77,11 @@ class Connection(xcc.Connection):  # type: ignore[misc]
             return call()
         except Exception as error:  # xcc trusts what it is sent, so a bad answer may raise anything
             kind, cause = self._diagnose(error)
+            fault = kind(f"Could not {action} at {self.address}: {cause}")
+            if isinstance(fault, PassingFault):
+                fault.retry_after = _retry_after(error)
         # Raised out here so that it is not chained to an error that holds the request's headers.
-        raise kind(f"Could not {action} at {self.address}: {cause}")
+        raise fault
 
     def _diagnose(self, error: Exception) -> tuple[type[DeviceError], str]:
         if isinstance(error, requests.HTTPError) and error.response is not None:
@@ -139,6 +143,14 @@ def _spellings(token: str) -> str:
     pattern = "|".join(map(re.escape, forms))
     # A token such as "ci" is also a part of ordinary words.
     return pattern if len(token) >= 8 else rf"(?<!\w)(?:{pattern})(?!\w)"
+
+
+def _retry_after(error: Exception) -> float:
+    response = getattr(error, "response", None)
+    try:
+        return 0.0 if response is None else Retry().get_retry_after(response) or 0.0
+    except InvalidHeader:
+        return 0.0
 
 
 def _never_sent(error: Exception) -> bool:

@@ -1,0 +1,47 @@
+"""Trying a device again through faults that pass."""
+
+from collections.abc import Callable
+from typing import NoReturn, TypeVar, cast
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
+
+from photonqrc.devices.contract import PassingFault
+from photonqrc.errors import DeviceError
+from photonqrc.wording import duration
+
+Result = TypeVar("Result")
+
+# Waits double from a quarter of a second up to 15: a minute in all.
+ATTEMPTS = 10
+#: A device that asks to be left alone for longer than this is not waited for.
+LONGEST_WAIT = 120
+
+
+def patiently(call: Callable[[], Result], attempts: int = ATTEMPTS) -> Result:
+    """Retry through passing faults. Giving up is no passing fault, so retries never nest."""
+    backoff = wait_exponential(multiplier=0.25, max=15)
+    retrying = Retrying(
+        retry=retry_if_exception_type(PassingFault),
+        wait=lambda state: max(backoff(state), _wait_asked(state)),
+        stop=lambda state: state.attempt_number >= attempts or _wait_asked(state) > LONGEST_WAIT,
+        retry_error_callback=_give_up,
+    )
+    return retrying(call)
+
+
+def _fault(state: RetryCallState) -> PassingFault:
+    assert state.outcome is not None
+    return cast(PassingFault, state.outcome.exception())
+
+
+def _wait_asked(state: RetryCallState) -> float:
+    return _fault(state).retry_after
+
+
+def _give_up(state: RetryCallState) -> NoReturn:
+    why = f"Gave up after {state.attempt_number} tries."
+    if _wait_asked(state) > LONGEST_WAIT:
+        why = f"The device asks for a wait of {duration(_wait_asked(state))}."
+    raise DeviceError(
+        f"{_fault(state)}\n{why} Nothing is lost: run the same command again to carry on."
+    )
