@@ -1,6 +1,7 @@
 """Making a run at a path, or continuing the one that is there, until it has its shots."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from photonqrc.acquisition.jobs import Jobs
 from photonqrc.acquisition.journal import now, pending_jobs
 from photonqrc.acquisition.loop import Loop
 from photonqrc.acquisition.patience import patiently
-from photonqrc.acquisition.schedule import missing_blocks
-from photonqrc.acquisition.spending import Consent
+from photonqrc.acquisition.schedule import Request, missing_blocks
+from photonqrc.acquisition.spending import Consent, Declined
 from photonqrc.arrays import Ints
 from photonqrc.counts.table import shots_by_circuit
 from photonqrc.devices.contract import Description, Device, JobUnknown
@@ -68,17 +69,35 @@ def fill_run(path: Path, wanted: Setup, device: Device, choices: Choices) -> int
                 "mix: choose another place with --out."
             )
         jobs = Jobs(device, description, writer)
-        _trace_unconfirmed(jobs, choices)
-        under_way = _shots_under_way(jobs, len(before))
-        missing = missing_blocks(writer.setup, record.shots_asked, before + under_way, description)
-        consent.obtain(missing)
+        with _collecting_on_refusal(jobs, choices):
+            _trace_unconfirmed(jobs, choices)
+            expected = before + _shots_under_way(jobs)
+            missing = missing_blocks(writer.setup, record.shots_asked, expected, description)
+            consent.obtain(missing)
         _revise(writer, _described(record, description), wanted.examples.targets)
-
-        total = float(missing.shots.sum(dtype=float) + under_way.sum())
-        with progress_bar("Shots", total, choices.progress) as advance:
-            loop = Loop(jobs, missing, consent.obtain, advance)
-            loop.run(detach=choices.detach and not description.repeatable)
+        _work(jobs, missing, consent.obtain, choices)
         return int((_shots_held(writer) - before)[writer.setup.circuit_role != "reference"].sum())
+
+
+def _work(jobs: Jobs, missing: Request, ask: Callable[[Request], None], choices: Choices) -> None:
+    total = float(missing.shots.sum(dtype=float) + _shots_under_way(jobs).sum())
+    with progress_bar("Shots", total, choices.progress) as advance:
+        loop = Loop(jobs, missing, ask, advance)
+        loop.run(detach=choices.detach and not jobs.description.repeatable)
+
+
+@contextmanager
+def _collecting_on_refusal(jobs: Jobs, choices: Choices) -> Iterator[None]:
+    """Where nothing more may be sent, what is already paid for is collected all the same."""
+    try:
+        yield
+    except (Declined, JobUnknown) as refusal:
+
+        def refuse(_: Request, error: Exception = refusal) -> None:
+            raise error
+
+        _work(jobs, Request(*np.zeros((3, 0), np.int64)), refuse, choices)
+        raise
 
 
 def _contact(device: Device, setup: Setup, choices: Choices) -> tuple[Description, Consent]:
@@ -118,8 +137,8 @@ def _shots_held(writer: RunWriter) -> Ints:
     return shots_by_circuit(StoredRun(writer.path).select())
 
 
-def _shots_under_way(jobs: Jobs, circuits: int) -> Ints:
-    shots = np.zeros(circuits, np.int64)
+def _shots_under_way(jobs: Jobs) -> Ints:
+    shots = np.zeros(len(jobs.writer.setup.circuit_role), np.int64)
     for job in jobs.pending:
         np.add.at(shots, job.request.circuit, job.request.shots)
     return shots

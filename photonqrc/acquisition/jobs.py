@@ -143,10 +143,7 @@ class Jobs:
             problem = "negative counts"
         else:
             return
-        raise DeviceError(
-            f"Job {job.id} returned {problem}. It is not stored and stays pending. To give it up, "
-            f"use: photonqrc cancel {self.writer.path} --abandon"
-        )
+        raise DeviceError(f"Job {job.id} returned {problem}, so it was not stored.")
 
     def _log(self, event: Event) -> None:
         if not self.description.repeatable:

@@ -11,7 +11,7 @@ from photonqrc.acquisition.journal import Job
 from photonqrc.acquisition.patience import ATTEMPTS
 from photonqrc.acquisition.schedule import Request
 from photonqrc.devices.contract import JobFailed
-from photonqrc.errors import DeviceError
+from photonqrc.errors import DeviceError, InputError, PhotonQRCError
 
 #: How often the same shots are asked for again after a job gave none of them, or too few.
 MAX_RESUBMISSIONS = 4
@@ -26,7 +26,7 @@ MAX_ERRORS_IN_A_ROW = 10
 class Loop:
     """Sends `missing` in order, and stores each job as it finishes.
 
-    A job that cannot be collected stops new spending, but not the collection of the others.
+    A job that cannot be sent or collected stops new spending, but not the collection of the rest.
     A repeatable device stops at once instead: a rerun takes the stored blocks to be the first ones
     sent, so after a gap it would draw a random stream for the second time.
     """
@@ -43,7 +43,7 @@ class Loop:
         self._advance = advance
         self._fresh = self._in_jobs(missing, jobs.description.circuits_a_job)
         self._again: deque[Job] = deque()
-        self._stuck: dict[Job, DeviceError] = {}
+        self._stuck: dict[Job, PhotonQRCError] = {}
         self._errors_in_a_row = 0
         self._swept_fully = -np.inf
 
@@ -54,15 +54,19 @@ class Loop:
         while True:
             finished = self._sweep()
             while not self._stuck and len(self._jobs.pending) < in_flight and (job := self._next()):
-                self._before_sending(job.request)
-                self._jobs.send(job)
+                self._send(job)
                 finished = True
-            if detach or all(job in self._stuck for job in self._jobs.pending):
+            if detach or not self._waiting():
                 break
             if not finished:
                 time.sleep(pause)
             pause = SHORTEST_POLL if finished else min(1.5 * pause, LONGEST_POLL)
-        for error in self._stuck.values():
+        for job, error in self._stuck.items():
+            if job.id is not None and job in self._jobs.pending:
+                raise DeviceError(
+                    f"{error}\nThe job stays pending. If it can never be collected, give it up "
+                    f"with: photonqrc cancel {self._jobs.writer.path} --abandon"
+                )
             raise error
 
     @staticmethod
@@ -72,10 +76,23 @@ class Loop:
     def _next(self) -> Job | None:
         return self._again.popleft() if self._again else next(self._fresh, None)
 
+    def _waiting(self) -> list[Job]:
+        return [job for job in self._jobs.pending if job.id is not None and job not in self._stuck]
+
+    def _send(self, job: Job) -> None:
+        try:
+            self._before_sending(job.request)
+            self._jobs.send(job)
+        except (DeviceError, InputError) as error:
+            if self._jobs.description.repeatable:
+                raise
+            self._errors_in_a_row += 1
+            self._stuck[job] = error
+
     def _sweep(self) -> bool:
         """Look at pending jobs, oldest first, and say whether any has ended."""
         description = self._jobs.description
-        waiting = [job for job in self._jobs.pending if job not in self._stuck]
+        waiting = self._waiting()
         full = time.monotonic() - self._swept_fully > FULL_SWEEP
         enough = len(waiting) if full else description.jobs_in_flight
         ended, unfinished = False, 0

@@ -9,6 +9,10 @@ from photonqrc.spec.profile import DeviceProfile
 from photonqrc.wording import counted, duration
 
 
+class Declined(InputError):
+    """The user said no, or could not be asked."""
+
+
 class Consent:
     """One answer covers a command: its jobs, and those that replace failed or short ones."""
 
@@ -29,7 +33,7 @@ class Consent:
             f'"{self._profile.name}": {chip_time} of chip time, queues aside.'
         )
         if not self._yes and not (sys.stdin and sys.stdin.isatty()):
-            raise InputError(
+            raise Declined(
                 f"{bill}\nThere is no terminal to ask on, so nothing was sent. "
                 "Add --yes (in Python, yes=True) to go ahead, or try it with --dry-run."
             )
@@ -37,5 +41,5 @@ class Consent:
         if not self._yes:
             print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise InputError("Nothing was sent.")
+                raise Declined("Nothing was sent.")
         self._given = True

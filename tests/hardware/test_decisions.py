@@ -10,7 +10,8 @@ from photonqrc.devices.contract import open_device
 from photonqrc.errors import InputError
 from tests.commands import as_json, invoke
 from tests.hardware.audit import assert_nothing_lost_or_doubled
-from tests.hardware.proxy import changed, no_fault, refusal, shots
+from tests.hardware.foreign import Foreign
+from tests.hardware.proxy import Proxy, changed, no_fault, refusal, shots
 from tests.hardware.rig import batch, eventually, jobs_on, remote, serving, small_experiment
 
 
@@ -83,9 +84,10 @@ def test_replacing_a_detached_job_needs_consent_too(server, proxy, tmp_path):
 
 
 def test_found_refuses_the_id_of_another_job(server, proxy, tmp_path):
-    proxy.inject("submit", no_fault, refusal(400))
+    proxy.inject("submit", no_fault, refusal(500))
+    proxy.always["list"] = refusal(403)
     experiment = small_experiment(tmp_path, proxy.port)
-    assert invoke("run", experiment, "--yes").code == 1
+    assert invoke("run", experiment, "--yes", "--detach").code == 1
     first, second = as_json("info", "small.zarr")["pending_jobs"]
     result = invoke("run", experiment, "--yes", f"--found={second['name']}={first['id']}")
     assert "another job of this run" in result.stderr
@@ -114,3 +116,17 @@ def test_simulated_and_measured_shots_never_mix(server, proxy, tmp_path):
     proxy.always.clear()
     assert "never mix" in invoke("run", experiment, "--yes", "--shots", 600).stderr
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
+
+
+@pytest.mark.parametrize("obstacle", ["no consent", "a refusal", "a job in doubt"])
+def test_what_is_paid_for_is_collected_when_no_more_can_be_sent(obstacle, tmp_path):
+    with Foreign().serving() as chip, Proxy(chip.port) as proxy:
+        experiment = small_experiment(tmp_path, proxy.port, inputs=9, settle_seconds=0)
+        last = refusal(504 if obstacle == "a job in doubt" else 403)
+        proxy.inject("submit", *[no_fault] * 6, last, last)
+        proxy.always["list"] = changed(lambda page: {"data": page["data"][1:]})
+        assert invoke("run", experiment, "--yes", "--detach").code == 1
+        result = invoke("run", experiment, *["--yes"] * (obstacle != "no consent"))
+    words = {"no consent": "--yes", "a refusal": "403", "a job in doubt": "cannot be known"}
+    assert words[obstacle] in result.stderr
+    assert as_json("info", "small.zarr")["shots_total"] == 300 * len(chip.jobs) == 1_800
