@@ -72,7 +72,9 @@ def fill_run(path: Path, wanted: Setup, device: Device, choices: Choices) -> int
         with _collecting_on_refusal(jobs, choices):
             _trace_unconfirmed(jobs, choices)
             expected = before + _shots_under_way(jobs)
-            missing = missing_blocks(writer.setup, record.shots_asked, expected, description)
+            # Chip time goes only on what this command asks for, never on an earlier one's goal.
+            goals = (record if description.repeatable else wanted.record).shots_asked
+            missing = missing_blocks(writer.setup, goals, expected, description)
             consent.obtain(missing)
         _revise(writer, _described(record, description), wanted.examples.targets)
         _work(jobs, missing, consent.obtain, choices)

@@ -130,3 +130,12 @@ def test_what_is_paid_for_is_collected_when_no_more_can_be_sent(obstacle, tmp_pa
     words = {"no consent": "--yes", "a refusal": "403", "a job in doubt": "cannot be known"}
     assert words[obstacle] in result.stderr
     assert as_json("info", "small.zarr")["shots_total"] == 300 * len(chip.jobs) == 1_800
+
+
+def test_an_earlier_larger_request_is_not_paid_for_unasked(tmp_path):
+    with serving("x8-sim", tmp_path / "state", working=False) as server:
+        experiment, port = small_experiment(tmp_path, server.port, inputs=3), server.port
+        as_json("run", experiment, "--yes", "--detach", "--shots", 30_000)
+        assert as_json("cancel", "small.zarr")["cancelled"] == 3
+    with serving("x8-sim", tmp_path / "state", port=port):
+        assert as_json("run", experiment, "--yes")["shots_total"] == 900
