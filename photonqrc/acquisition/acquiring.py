@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from photonqrc.acquisition.filling import Choices, fill_run, holds_something
+from photonqrc.acquisition.identity import require_same_run
 from photonqrc.acquisition.preparing import prepare
 from photonqrc.cluster import Scheduler, connected
 from photonqrc.devices.cluster import ClusterSimulator
@@ -17,6 +18,7 @@ from photonqrc.spec.experiment import ExperimentLike, load_experiment
 from photonqrc.spec.lookup import default_place
 from photonqrc.spec.profile import DeviceLike
 from photonqrc.spec.setup import Setup
+from photonqrc.store.calibrations import record_in_force
 from photonqrc.store.reader import StoredRun
 
 DRY_RUN_SUFFIX = ".dry-run.zarr"
@@ -66,7 +68,9 @@ def acquire(
     setup = prepare(settings, device, earlier)
     driver = open_device(setup.record.profile)
     if dry_run:
-        setup, driver = _rehearsal(setup, driver, earlier)
+        setup, driver = _rehearsal(setup, driver)
+        if earlier is not None:
+            require_same_run(path, _on_its_twin(earlier), _on_its_twin(setup))
     choices = Choices(yes, detach, resubmit_unknown, found or {}, progress)
     if scheduler is None:
         return AcquiredRun(path, fill_run(path, setup, driver, choices))
@@ -88,10 +92,16 @@ def _place(experiment: ExperimentLike, out: str | Path | None, dry_run: bool) ->
     return default_place(experiment, DRY_RUN_SUFFIX if dry_run else ".zarr")
 
 
-def _rehearsal(setup: Setup, chip: Device, earlier: Setup | None) -> tuple[Setup, Device]:
+def _rehearsal(setup: Setup, chip: Device) -> tuple[Setup, Device]:
     """The circuits as the chip would receive them, and a simulator to take the chip's place."""
     assert setup.circuits is not None
-    record = setup.record.changed(simulated=True, dry_run=True)
-    # A dry run that is topped up stays on the twin that it began with.
-    twin = (record if earlier is None else earlier.record).twin
-    return replace(setup, record=record, circuits=chip.rehearse(setup.circuits)), Simulator(twin)
+    today = record_in_force(chip.profile)
+    record = setup.record.changed(simulated=True, dry_run=True, calibration=today)
+    circuits = chip.rehearse(setup.circuits)
+    return replace(setup, record=record, circuits=circuits), Simulator(record.twin)
+
+
+def _on_its_twin(setup: Setup) -> Setup:
+    """A dry run's device is a simulator of its twin, so any change to the twin makes it another."""
+    simulator = setup.record.twin.model_copy(update={"driver": "simulator"})
+    return replace(setup, record=setup.record.model_copy(update={"profile": simulator}))

@@ -139,3 +139,14 @@ def test_an_earlier_larger_request_is_not_paid_for_unasked(tmp_path):
         assert as_json("cancel", "small.zarr")["cancelled"] == 3
     with serving("x8-sim", tmp_path / "state", port=port):
         assert as_json("run", experiment, "--yes")["shots_total"] == 900
+
+
+def test_a_dry_run_on_another_twin_is_another_run(tmp_path):
+    experiment, profile = small_experiment(tmp_path, 1), tmp_path / "chip.toml"
+    as_json("run", experiment, "--dry-run")
+    assert as_json("run", experiment, "--dry-run", "--shots", 400)["shots_new"] == 400
+    text = profile.read_text()
+    profile.write_text(text.replace("dark_counts = 0.01", "dark_counts = 0.02"))
+    assert "dark_counts was 0.01 and is now 0.02" in invoke("run", experiment, "--dry-run").stderr
+    profile.write_text(text)
+    assert as_json("run", experiment, "--dry-run")["shots_new"] == 0
