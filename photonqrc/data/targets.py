@@ -8,6 +8,7 @@ from unicodedata import normalize
 import numpy as np
 
 from photonqrc.arrays import Texts
+from photonqrc.data.grid import Cell
 from photonqrc.data.numerals import is_number, is_placeholder
 from photonqrc.data.numeric import read_numbers, why_no_value
 from photonqrc.data.table import Table
@@ -80,7 +81,7 @@ def _holds_labels(table: Table, column: int) -> bool:
 
 
 def _read_labels(table: Table, column: int) -> Texts:
-    cells = table.column(column)
+    cells = [_composed(cell) for cell in table.column(column)]
     first_row: dict[str, int] = {}
     for row, cell in enumerate(cells):
         if str(cell) not in first_row:
@@ -99,6 +100,11 @@ def _read_labels(table: Table, column: int) -> Texts:
         # pandas writes the code 1 as 1.0 once a column has been floats.
         return np.array([_whole_code(str(cell)) for cell in cells])
     return np.array([str(cell) for cell in cells])
+
+
+def _composed(cell: Cell) -> Cell:
+    """macOS may write é as two characters, which look and mean the same."""
+    return normalize("NFC", cell) if type(cell) is str else cell
 
 
 def _whole_code(text: str) -> str:

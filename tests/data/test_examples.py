@@ -195,3 +195,8 @@ def test_inputs_that_repeat_do_not_outrank_the_input_column(write):
     examples = load_examples(Data(file=write("x,w", "1,5", "1,6", "1,7")), 1)
     path = write("input,x,z", "2,1,2.5", "0,1,0.5", "1,1,1.5")
     assert load_targets(path, "z", examples=examples).values.tolist() == [[0.5], [1.5], [2.5]]
+
+
+def test_an_accent_in_either_unicode_form_gives_one_class(load):
+    labels = load(["caf\u00e9", "cafe\u0301", "tea", "tea"]).targets.values
+    assert labels[:, 0].tolist() == ["café", "café", "tea", "tea"]
