@@ -1,4 +1,4 @@
-"""The most time and memory that exact features may take."""
+"""The most time and memory that exact features may take, and shots that pass a sampler's."""
 
 from photonqrc.errors import LimitError
 
@@ -19,3 +19,12 @@ def require_affordable(work: str, seconds: float, working_bytes: float = 0) -> N
             f"{work} would take about {seconds / 3600:.3g} hours of processor time, past the limit "
             f"of {MAX_SECONDS / 60:g} minutes. Lower max_order, take fewer inputs, or use shots."
         )
+
+
+def out_of_reach(cause: str) -> LimitError:
+    """For a draw that passes a sampler's limit, though the forecast made that unlikely."""
+    return LimitError(
+        f"{cause}. No shot is ever dropped, so sampling stops here. A stored run keeps what it "
+        "has, but would meet the same draw again. Lower the squeezing or the transmission, or "
+        "change the seed or the number of shots, in a new run."
+    )

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.compiled import kernel
-from photonqrc.errors import LimitError
+from photonqrc.optics.budget import out_of_reach
 from photonqrc.optics.draws import Stream, binomial
 from photonqrc.optics.generating import (
     ONE,
@@ -90,9 +90,9 @@ def sample_count_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
         if not finished:
             size *= 8
         if size > MAX_NODES:
-            raise LimitError(
+            raise out_of_reach(
                 f"{shots[done]:,} shots of this light reach more than {MAX_NODES:,} patterns, or "
-                f"a count above {_LARGEST_COUNT:,}. Ask for fewer shots, or lower the squeezing."
+                f"a count above {_LARGEST_COUNT:,}"
             )
     return Histograms.join(parts).saturated(light.ceiling)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
-from photonqrc.errors import LimitError
+from photonqrc.optics.budget import out_of_reach
 from photonqrc.optics.displaced import DisplacedLight
 from photonqrc.optics.draws import Stream, uniform
 from photonqrc.optics.next_count import quick_law, stable_law
@@ -39,10 +39,7 @@ def add_mode_by_mode(
     amplitudes = singles[:, 0] + 1j * singles[:, 1]
     laws = np.empty((2, _LONGEST_LAW))
     if not _add_shots(light.tanh, light.basis, both_pairs, amplitudes, stream, pattern, rows, laws):
-        raise LimitError(
-            "A shot has too many photons to sample in the memory and precision at hand. "
-            "Lower the squeezing or the transmission."
-        )
+        raise out_of_reach("A shot has too many photons for the memory and precision at hand")
 
 
 @kernel

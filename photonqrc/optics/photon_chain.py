@@ -19,7 +19,7 @@ import numpy as np
 
 from photonqrc.arrays import Bools, Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
-from photonqrc.errors import LimitError
+from photonqrc.optics.budget import out_of_reach
 from photonqrc.optics.displaced import DisplacedLight
 from photonqrc.optics.draws import Stream, uniform
 from photonqrc.optics.loop_hafnian import (
@@ -65,10 +65,7 @@ def add_photon_by_photon(
     shot, count = _add_shots(0, MAX_EXPANDED, *state, pattern, rows, table, scratch)
     while shot < len(rows):
         if count > MAX_PHOTONS:
-            raise LimitError(
-                f"A shot has more than {MAX_PHOTONS} photons, which would take days to sample. "
-                "Lower the squeezing or the transmission."
-            )
+            raise out_of_reach(f"A shot has over {MAX_PHOTONS} photons, and would take days")
         own = singles[shot % len(singles)]
         for moved in range(count):
             _fill_matrix(light.pairs, own, scratch.photons, count, moved, scratch.matrix)

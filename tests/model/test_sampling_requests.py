@@ -178,5 +178,5 @@ def test_counts_too_large_for_memory_can_still_be_acquired():
 def test_a_table_that_outgrows_its_limit_is_refused(monkeypatch):
     monkeypatch.setattr(count_tree, "MAX_NODES", 2**18)
     circuits = circuits_for(chip(3), 1, 2, 2)
-    with pytest.raises(LimitError, match="fewer shots"):
+    with pytest.raises(LimitError, match=r"262,144 patterns.*number of shots"):
         draw(chip(3), circuits, 10**6, "count tree")

@@ -126,7 +126,7 @@ def test_shots_too_large_for_the_table_come_out_the_same(monkeypatch):
     ("chain", "modes"), [(photon_chain.add_photon_by_photon, 30), (mode_chain.add_mode_by_mode, 2)]
 )
 def test_a_shot_past_the_limits_is_refused(chain, modes):
-    with pytest.raises(LimitError, match="Lower the squeezing"):
+    with pytest.raises(LimitError, match=r"same draw again\. Lower the squeezing.*seed"):
         add_shots(chain, [3.0] * modes, 1.0, 100)
 
 
