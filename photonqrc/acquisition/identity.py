@@ -13,6 +13,9 @@ from photonqrc.errors import InputError
 from photonqrc.spec.profile import DeviceProfile
 from photonqrc.spec.setup import RunRecord, Setup
 
+# These say which circuits a chip accepts, and change no shot of those that it does.
+_ABILITIES = {"squeezing_levels", "injects_states"}
+
 
 def require_same_run(path: Path, stored: Setup, wanted: Setup) -> None:
     """Refuse `wanted` unless it is the run at `path`, saying what differs."""
@@ -61,6 +64,7 @@ def _collapsed(part: Any) -> dict[str, Any] | None:
     return part and {
         key: value[0] if isinstance(value, tuple) and len(set(value)) == 1 else value
         for key, value in part
+        if key not in _ABILITIES
     }
 
 

@@ -136,3 +136,13 @@ def test_exact_features_come_from_the_run_and_not_from_todays_files(tmp_path, ou
     device.unlink()
     expected = 0.5 * np.sinh(run.examples.inputs * 2.6 * np.log(10) / 20) ** 2
     assert qrc.open_run(out).exact(1).values == pytest.approx(expected, rel=1e-12)
+
+
+def test_what_a_simulator_accepts_is_no_part_of_a_run(out):
+    def chip(**sources):
+        return {"driver": "simulator", "modes": 4, "sources": sources}
+
+    experiment = SMALL | {"encoding": {"kind": "phase", "squeezing": [0.5, 0, 0.5, 0]}}
+    qrc.acquire(experiment, out, device=chip())
+    stricter = chip(squeezing_levels=[0, 0.5], injects_states=False)
+    assert qrc.acquire(experiment, out, device=stricter, shots=1500).shots_new == 6000
