@@ -27,8 +27,8 @@ def locate(name: str | Path, folder: str, what: str) -> Path:
     if is_path(name):
         if path.is_file():
             return path
-        if path.parent == Path(folder) and path.stem in known:
-            return known[path.stem]
+        if path.parent == Path(folder) and (stem := path.name.removesuffix(".toml")) in known:
+            return known[stem]
         raise InputError(f"There is no {what} file at {path}.")
     matches = [key for key in known if key == name] or [
         key for key in known if key.lower() == str(name).lower()
@@ -45,5 +45,6 @@ def default_place(experiment: object, suffix: str) -> Path:
     """Where results go: beside an experiment's file, or in `runs/` for one given by name."""
     if not isinstance(experiment, str | Path):
         raise InputError("An experiment that is not a file needs out, the place for its results.")
-    file = Path(experiment) if is_path(experiment) else Path("runs", f"{experiment}.toml")
-    return file.expanduser().with_suffix(suffix)
+    # Every way to spell one experiment leads to one place, or its shots would be taken twice.
+    folder = Path(experiment).expanduser().parent if is_path(experiment) else Path("runs")
+    return folder / (locate(experiment, "runs", "experiment").stem + suffix)

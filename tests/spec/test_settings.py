@@ -1,10 +1,11 @@
 import re
+from pathlib import Path
 
 import pytest
 
 from photonqrc.errors import InputError
 from photonqrc.spec.experiment import Encoding, load_experiment
-from photonqrc.spec.lookup import named_files
+from photonqrc.spec.lookup import default_place, locate, named_files
 from photonqrc.spec.profile import load_profile
 from photonqrc.sweeps.grid import load_grid
 
@@ -95,3 +96,23 @@ def test_decibels():
         Encoding.parse({"max_db": 2.6, "max_r": 0.3}, "encoding")
     with pytest.raises(InputError, match='span has no meaning with kind = "squeezing"'):
         Encoding.parse({"span": 1}, "encoding")
+
+
+@pytest.fixture
+def dotted_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    for name in ("r0", "r0.3"):
+        (tmp_path / f"runs/{name}.toml").touch()
+
+
+@pytest.mark.parametrize("spelling", ["r0.3", "R0.3", "runs/r0.3", "runs/r0.3.toml"])
+def test_every_spelling_of_an_experiment_has_one_file_and_one_run(dotted_names, spelling):
+    assert locate(spelling, "runs", "experiment") == Path("runs/r0.3.toml")
+    assert default_place(spelling, ".zarr") == Path("runs/r0.3.zarr")
+
+
+@pytest.mark.parametrize("path", ["runs/r0.5", "runs/paper.yaml"])
+def test_a_missing_file_is_not_replaced_by_one_of_a_like_name(dotted_names, path):
+    with pytest.raises(InputError, match="no experiment file"):
+        locate(path, "runs", "experiment")
