@@ -9,6 +9,7 @@ from photonqrc.errors import InputError
 
 _INDEX_NAMES = re.compile(
     r"(unnamed:\d+(\.\d+)?)?|index|idx|level0|id|row|#|no\.?|time(stamp)?|date(time)?"
+    r"|(remark|note|comment)s?"
     r"|(shot|sample|pulse|event)(#|id|index|no\.?|number)?"
 )
 _INPUT_NAMES = re.compile(r"(input|circuit)(id|index|no\.?|number)?")

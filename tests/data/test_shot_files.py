@@ -111,6 +111,7 @@ TEXTS = {
     "pandas": pd.DataFrame(SHOTS).to_csv(),
     "pandas twice": ",Unnamed: 0,n0,n1,n2\n" + lines(SHOTS, row="{k},{k},{row}"),
     "shot and time": "shot,n0,n1,n2,time\n" + lines(SHOTS, row="{k},{row},10:00:{k}"),
+    "remarks": "n0,n1,n2,Remarks\n" + lines(SHOTS, row="{row},fine"),
     "pattern": "pattern\n" + lines(SHOTS, row='"({row})"'),
 }
 
