@@ -66,8 +66,8 @@ def _loose_values(
     names = [parameters.names[k] for k in loose]
     more = f" and {len(loose) - NAMES_LISTED} more" if len(loose) > NAMES_LISTED else ""
     yield (
-        f"These probes do not fix {', '.join(names[:NAMES_LISTED])}{more}. Values that fit are given, "
-        "with wide errors."
+        f"These probes do not fix {', '.join(names[:NAMES_LISTED])}{more}. "
+        "Values that fit are given, with wide errors."
     )
     if len(loose) > TERMS_LISTED:
         return

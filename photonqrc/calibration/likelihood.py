@@ -14,7 +14,16 @@ from scipy.sparse import csr_array
 from photonqrc.arrays import Floats
 from photonqrc.calibration.evidence import Evidence
 from photonqrc.calibration.tables import pair_tables
-from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT, Parameters
+from photonqrc.spec.calibration import (
+    DARK,
+    INPUT,
+    OFFSETS,
+    OUTPUT,
+    SCALE,
+    SCHMIDT,
+    STEP,
+    Parameters,
+)
 from photonqrc.spec.profile import DeviceProfile
 
 #: Added to both O and E, so that a cell which the model all but forbids has a finite weight.
@@ -28,11 +37,7 @@ PRIOR = {
     DARK: (0.0, 1.0),
     OFFSETS: (0.0, 2.0),
 }
-STEP = 1e-7
-#: A second Schmidt mode's amplitude goes as √(K − 1). Nearer to K = 1 than this, a tangent would
-#: give errors that are far too small, and a secant takes its place.
-NEAR_ONE = 0.01
-#: For the same reason, a step leaves at least this share of K − 1.
+#: Slopes are infinite at a Schmidt number K of 1, so a step leaves this share of K − 1.
 KEPT_ABOVE_ONE = 0.25
 MAX_ITERATIONS = 80
 #: The fall in cost, in units of the log-likelihood, that is not worth another step.
@@ -83,7 +88,8 @@ class Likelihood:
                     break
                 if (damping := damping * 10) > 1e6:
                     return vector, True
-            if cost - new_cost < SETTLED / 10:
+            # A detector's counts are in a table with each of the others.
+            if cost - new_cost < SETTLED * len(self.evidence.largest) / 4:
                 return trial, True
             vector, cost, damping = trial, new_cost, max(damping / 30, 1e-9)
         return vector, False
@@ -91,7 +97,7 @@ class Likelihood:
     def covariance(self, vector: Floats) -> Floats:
         """Of the fitted vector. The best input of each interferometer is 1 by convention."""
         information, scatter = np.diag(self.width**-2), np.diag(self.width**-2)
-        for part, expected, slopes in self._slopes(vector, self.steps_for_errors(vector)):
+        for part, expected, slopes in self._slopes(vector, self.parameters.steps(vector)):
             weights = slopes / (expected.clip(0) + SPARE_SHOT)[..., None]
             flat = weights.reshape(-1, len(vector))
             information += flat.T @ slopes.reshape(flat.shape)
@@ -107,12 +113,6 @@ class Likelihood:
         inverse, covariance = np.linalg.inv(information[free]), np.zeros_like(information)
         covariance[free] = inverse @ scatter[free] @ inverse
         return (covariance + covariance.T) / 2
-
-    def steps_for_errors(self, vector: Floats) -> Floats:
-        """The forward steps by which errors pass between parameters and counts."""
-        steps, schmidt = np.full(len(vector), STEP), self.parameters.parts[SCHMIDT]
-        steps[schmidt] = np.where(vector[schmidt] < 1 + NEAR_ONE, NEAR_ONE, STEP)
-        return steps
 
     def _scatter(self, circuit: int, weights: Floats) -> Floats:
         """The covariance of a circuit's score, to which a shot adds the weights of its cells."""

@@ -50,7 +50,7 @@ def precision(likelihood: Likelihood, vector: Floats, covariance: Floats) -> flo
     # Saturation changes the features far less than it slows them.
     counting = profile.detectors.model_copy(update={"saturation": None})
     chip = Parameters(profile.model_copy(update={"detectors": counting}))
-    steps = likelihood.steps_for_errors(vector)
+    steps = chip.steps(vector)
     features, *moved = (
         exact_features(chip.profile_at(each), circuits, min(2, profile.modes))
         for each in (vector, *(vector + np.diag(steps)))

@@ -23,6 +23,8 @@ RANGES = {
     DARK: (0.0, 10.0),
     OFFSETS: (-np.inf, np.inf),
 }
+STEP = 1e-7
+NEAR_ONE = 0.01
 
 
 class Parameters:
@@ -70,6 +72,16 @@ class Parameters:
             tables.setdefault(table, {})[name] = values
         changed = {t: getattr(self.profile, t).model_copy(update=v) for t, v in tables.items()}
         return self.profile.model_copy(update=changed)
+
+    def steps(self, vector: Floats) -> Floats:
+        """The forward steps by which to carry errors between parameters and counts.
+
+        A second Schmidt mode's amplitude goes as √(K − 1), so near K = 1 a tangent is far too
+        steep, and a secant takes its place. A record's covariance is made with these steps.
+        """
+        steps, schmidt = np.full(len(self), STEP), self.parts[SCHMIDT]
+        steps[schmidt] = np.where(vector[schmidt] < 1 + NEAR_ONE, NEAR_ONE, STEP)
+        return steps
 
     def loss_after_mesh(self, vector: Floats) -> Floats:
         """The same chip, with the best input of each interferometer made lossless.

@@ -64,7 +64,7 @@ def feature_errors(model, chip):
 
 @contextmanager
 def served(chip, folder):
-    """Work in `folder`, with `chip` behind RemoteEngine on 127.0.0.1. Gives the client's profile."""
+    """Work in `folder`, with `chip` behind RemoteEngine on 127.0.0.1. Gives its profile."""
     from tests.hardware.rig import environment, remote, serving
 
     with (
