@@ -15,7 +15,7 @@ class Folder:
     """Read-only access to the files of a run. It can be pickled, and holds nothing open."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path: Path | str = path if is_url(path) else Path(path)
+        self.path: Path | str = path if is_url(path) else Path(path).expanduser()
         self._remote: Any = None
         if is_url(path):
             import fsspec
@@ -25,7 +25,7 @@ class Folder:
             except Exception as error:  # Each of fsspec's back ends has errors of its own.
                 raise StoreError(f"Cannot open {path}: {error}") from error
         else:
-            self._root = str(Path(path).absolute())
+            self._root = str(Path(self.path).absolute())
 
     def read(self, key: str) -> bytes | None:
         """The content of a file, or None if there is no such file."""

@@ -216,3 +216,10 @@ def test_urls_are_read_and_never_written(run, first_counts):
             StoredRun(url)
     with pytest.raises(StoreError, match="Cannot open"):
         StoredRun("no-such-protocol://run")
+
+
+def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    create_run("~/run.zarr", make_setup())
+    assert StoredRun("~/run.zarr").path == tmp_path / "run.zarr"
