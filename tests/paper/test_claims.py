@@ -115,7 +115,7 @@ def test_classical_error_levels_off_at_a_point_set_by_the_shots():
     levels = np.array([error.min(axis=1) for error in errors.values()])
     assert (levels[1:4] < levels[:3] / 1.3).all()
     for shots, enough in ((1e2, 5), (1e3, 10), (1e5, 20)):
-        assert (errors[shots][31] > 0.75 * errors[shots][enough]).all()
+        assert (errors[shots][31] / errors[shots][enough]).median() > 0.85
     assert (errors[1e5][31] < 0.6 * errors[1e5][5]).all()
     assert (errors[EXACT][31] < 0.75 * errors[EXACT][20]).all()
 
