@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from photonqrc.acquisition.jobs import Jobs
+from photonqrc.acquisition.jobs import Jobs, require_same_chip
 from photonqrc.acquisition.journal import Job, pending_jobs
 from photonqrc.acquisition.patience import patiently
 from photonqrc.devices.contract import Description, JobFailed, open_device
@@ -40,6 +40,7 @@ def cancel_jobs(run: RunLike, *, abandon: bool = False) -> Cancelled:
         jobs = Jobs(device, Description(), writer)
         with suppress(*tolerated):
             jobs.description = patiently(device.describe)
+            require_same_chip(writer, jobs.description)
             # Newest first, so that a queue does not start each job just ahead of its cancellation.
             for job in jobs.pending[::-1]:
                 with suppress(*tolerated):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from photonqrc.acquisition.identity import require_same_run
-from photonqrc.acquisition.jobs import Jobs
+from photonqrc.acquisition.jobs import Jobs, require_same_chip
 from photonqrc.acquisition.journal import now, pending_jobs
 from photonqrc.acquisition.loop import Loop
 from photonqrc.acquisition.patience import patiently
@@ -62,12 +62,7 @@ def fill_run(path: Path, wanted: Setup, device: Device, choices: Choices) -> int
             return 0
 
         description, consent = contact or _contact(device, wanted, choices)
-        if description.simulated != writer.setup.record.simulated:
-            stored, new = ("measured", "simulated")[:: 1 if description.simulated else -1]
-            raise InputError(
-                f"{path} holds {stored} shots, and the device now gives {new} ones. The two never "
-                "mix: choose another place with --out."
-            )
+        require_same_chip(writer, description)
         jobs = Jobs(device, description, writer)
         with _collecting_on_refusal(jobs, choices):
             _trace_unconfirmed(jobs, choices)
@@ -111,9 +106,8 @@ def _contact(device: Device, setup: Setup, choices: Choices) -> tuple[Descriptio
 
 
 def _described(record: RunRecord, description: Description) -> RunRecord:
-    provenance = record.provenance | (
-        {"device": description.details} if description.details else {}
-    )
+    said = {"device": description.details, "fingerprint": description.fingerprint}
+    provenance = record.provenance | {key: value for key, value in said.items() if value}
     return record.changed(simulated=description.simulated, provenance=provenance)
 
 

@@ -27,6 +27,23 @@ from photonqrc.store.blocks import JobStamp
 from photonqrc.store.writer import RunWriter
 
 
+def require_same_chip(writer: RunWriter, description: Description) -> None:
+    """One address may serve one chip today and another tomorrow."""
+    record = writer.setup.record
+    if description.simulated != record.simulated:
+        stored, new = ("simulated", "measured") if record.simulated else ("measured", "simulated")
+        difference = f"holds {stored} shots, and the device now gives {new} ones"
+    elif (began := record.provenance.get("fingerprint")) not in (None, description.fingerprint):
+        today = description.fingerprint or "none"
+        difference = f"began on a chip with the fingerprint {began}, and this one has {today}"
+    else:
+        return
+    raise DeviceError(
+        f"{writer.path} {difference}. The two never mix: go back to the earlier device, or choose "
+        "another place with --out."
+    )
+
+
 class Jobs:
     """The unfinished jobs of a run."""
 

@@ -51,6 +51,8 @@ class Description:
     jobs_in_flight: int = 4
     #: How long an unanswered submission may still turn into a job.
     settle_seconds: float = 0.0
+    #: What tells this chip from another of the same name. A run takes the shots of only one.
+    fingerprint: str | None = None
     #: Stored with the run, as JSON: a specification, a certificate. Never a secret.
     details: dict[str, Any] = field(default_factory=dict)
 

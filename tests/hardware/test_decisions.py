@@ -8,6 +8,7 @@ import pytest
 import photonqrc as qrc
 from photonqrc.devices.contract import open_device
 from photonqrc.errors import InputError
+from photonqrc.spec.profile import load_profile
 from tests.commands import as_json, invoke
 from tests.hardware.audit import assert_nothing_lost_or_doubled
 from tests.hardware.foreign import Foreign
@@ -150,3 +151,25 @@ def test_a_dry_run_on_another_twin_is_another_run(tmp_path):
     assert "dark_counts was 0.01 and is now 0.02" in invoke("run", experiment, "--dry-run").stderr
     profile.write_text(text)
     assert as_json("run", experiment, "--dry-run")["shots_new"] == 0
+
+
+def test_another_chip_at_the_same_address_adds_nothing(server, proxy, tmp_path):
+    dimmer = load_profile("x8-sim").changed(transmission={"output": 0.05})
+    experiment = small_experiment(tmp_path, proxy.port, inputs=3, jobs_in_flight=1)
+    with serving(dimmer, tmp_path / "other") as other:
+
+        def swap(forward):
+            reply, proxy.upstream = forward(), other.port
+            return reply
+
+        proxy.inject("result", swap)
+        assert "went to another chip" in invoke("run", experiment, "--yes").stderr
+        for command in (("run", experiment, "--yes"), ("cancel", "small.zarr")):
+            assert "never mix" in invoke(*command).stderr
+        assert len(jobs_on(other.port)) == 1
+    proxy.upstream = server.port
+    assert as_json("cancel", "small.zarr", "--abandon")["abandoned"] == 1
+    as_json("run", experiment, "--yes")
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
+    with pytest.raises(InputError, match="fingerprint"), serving("x8-sim", tmp_path / "other"):
+        pass

@@ -15,7 +15,8 @@ from tests.hardware.proxy import Proxy, changed, no_fault, refusal, shots
 from tests.hardware.rig import Serve, jobs_on, serving, small_experiment
 
 TIMEOUT = 1.0
-FAILED = changed(lambda job: job | {"status": "failed", "meta": {"error": "laser unlocked"}})
+LASER = {"error": "laser unlocked"}
+FAILED = changed(lambda job: job | {"status": "failed", "meta": job["meta"] | LASER})
 
 # Each case: the faults for each kind of request, and how many jobs they waste.
 CASES = {

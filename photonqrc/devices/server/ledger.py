@@ -76,7 +76,8 @@ class Ledger:
         if (owner := self._run(("SELECT device FROM owner",))[0][0]) != device:
             self.close()
             raise InputError(
-                f"{folder} holds the jobs of {owner}, and this is {device}. Give --state another."
+                f"{folder} holds the jobs of {owner}, and this is {device}. Restore the "
+                "profile and the target, or give --state another folder."
             )
 
     def close(self) -> None:

@@ -98,6 +98,7 @@ def _add_device(app: Flask, offer: Offer) -> None:
         "server": "photonqrc",
         "simulated": offer.description.simulated,
         "max_shots": offer.max_shots,
+        "fingerprint": offer.fingerprint,
     }
 
     @app.get("/devices")
@@ -172,5 +173,5 @@ def _details(job: Entry, offer: Offer) -> dict[str, Any]:
         "target": offer.target,
         "language": LANGUAGE,
         "running_time": seconds,
-        "meta": {"error": job.error} if job.error else {},
+        "meta": {"fingerprint": offer.fingerprint} | ({"error": job.error} if job.error else {}),
     }

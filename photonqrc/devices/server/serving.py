@@ -51,9 +51,8 @@ class Server:
         self.host, self.port = host, port
 
     def __enter__(self) -> Self:
-        profile = self._offer.device.profile
         kind = "simulated" if self._offer.description.simulated else "real"
-        owner = f'{self.target}, a {kind} chip of {profile.modes} modes on "{profile.driver}"'
+        owner = f"{self.target}, a {kind} chip with the fingerprint {self._offer.fingerprint}"
         with ExitStack() as stack:
             listener = stack.enter_context(_listen(self.host, self.port))
             self.port = listener.getsockname()[1]

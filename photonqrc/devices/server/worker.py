@@ -1,5 +1,6 @@
 """The one thread that touches the device: it takes jobs from the ledger and stores their shots."""
 
+import hashlib
 import io
 import logging
 import threading
@@ -8,6 +9,7 @@ import zipfile
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,6 +41,15 @@ class Offer:
     @property
     def max_shots(self) -> int:
         return min(MAX_SHOTS, self.description.max_shots)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A simulated chip is its model. A real one stays itself when its profile is corrected."""
+        profile = self.device.profile
+        model = {"sources", "mesh", "transmission", "detectors"}
+        parts = {"driver", "modes"} | (model if self.description.simulated else {"name"})
+        facts = profile.model_dump_json(include=parts, exclude_defaults=True)
+        return self.description.fingerprint or hashlib.sha256(facts.encode()).hexdigest()[:12]
 
     def read(self, script: str) -> tuple[Circuits, int]:
         return read_script(script, self.device.profile, self.target, self.max_shots)

@@ -32,6 +32,7 @@ class StrawberryFieldsDevice(Device):
         # The default target is X8's, which a chip of another size cannot be.
         named = self.remote.target not in (DEFAULTS.target, "X8")
         self.target = self.remote.target if named else xseries.default_target(profile)
+        self._fingerprint: str | None = None
 
     def describe(self) -> Description:
         device = xcc.Device(self.target, self._connection)
@@ -46,6 +47,8 @@ class StrawberryFieldsDevice(Device):
             device.clear()
         claims = served["certificate"] if isinstance(served["certificate"], dict) else {}
         limit = claims.get("max_shots")
+        if claims.get("server") == "photonqrc":
+            self._fingerprint = self._connection.quoted(claims.get("fingerprint"))
         return Description(
             simulated=claims.get("simulated") is True,
             max_shots=min(self.remote.max_shots, limit)
@@ -53,6 +56,7 @@ class StrawberryFieldsDevice(Device):
             else self.remote.max_shots,
             jobs_in_flight=self.remote.jobs_in_flight,
             settle_seconds=self.remote.settle_seconds,
+            fingerprint=self._fingerprint,
             details={"address": str(self._connection.address), **self._connection.scrubbed(served)},
         )
 
@@ -103,9 +107,14 @@ class StrawberryFieldsDevice(Device):
         return find_job(self._connection, key, earlier_job)
 
     def collect(self, job_id: str) -> Counts | None:
-        status, reason = self._ask_job(job_id, "ask about", _status)
+        status, notes = self._ask_job(job_id, "ask about", _status)
+        if self._fingerprint not in (None, notes.pop("fingerprint", None)):
+            raise DeviceError(
+                f"Job {job_id} went to another chip: the one at {self._connection.address} was "
+                "changed during the run."
+            )
         if status in ("failed", "cancelled"):
-            ending = f": {self._connection.quoted(reason)}" if reason else "."
+            ending = f": {self._connection.quoted(notes.get('error', notes))}" if notes else "."
             raise JobFailed(f'Job {job_id} ended as "{status}"{ending}')
         if status != "complete":
             return None
@@ -172,8 +181,10 @@ class StrawberryFieldsDevice(Device):
             job.clear()
 
 
-def _status(job: xcc.Job) -> tuple[str, Any]:
-    return job.status, job.metadata if job.status == "failed" else None
+def _status(job: xcc.Job) -> tuple[str, dict[str, Any]]:
+    # Not `job.metadata`, which raises where a server gives none.
+    notes = job._details.get("meta") or {}
+    return job.status, dict(notes) if isinstance(notes, dict) else {"error": notes}
 
 
 def _counts(job_id: str, shots: Any, modes: int) -> Counts:
