@@ -12,9 +12,9 @@ from photonqrc.devices.contract import Description, Device, JobFailed, JobUnknow
 from photonqrc.devices.server import routes, tokens
 from photonqrc.errors import DeviceError, InputError, StoreError
 from photonqrc.spec.profile import load_profile
-from tests.commands import invoke
+from tests.commands import as_json, invoke
 from tests.devices.scripts import script
-from tests.hardware.rig import TOKEN, Serve, call, eventually, jobs_on, serving
+from tests.hardware.rig import TOKEN, Serve, call, eventually, jobs_on, serving, small_experiment
 
 GRANT = "/auth/realms/platform/protocol/openid-connect/token"
 SHOTS = np.arange(80).reshape(10, 8)
@@ -223,6 +223,18 @@ def test_a_drivers_error_fails_only_its_job(methods, error, tmp_path):
         job = post(server.port).json()["id"]
         steps(server)
         assert status(server.port, job) == "complete"
+
+
+def test_a_job_that_the_driver_could_not_fetch_is_not_paid_for_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("photonqrc.devices.server.worker.MAX_ERRORS", 2)
+    chip = Chip(collect=raising(DeviceError("the disk is not mounted")))
+    with serving(chip, tmp_path / "state") as server:
+        experiment = small_experiment(tmp_path, server.port, inputs=3, shots=10)
+        assert "may have run" in invoke("run", experiment, "--yes").stderr
+    del chip.collect
+    with serving(chip, tmp_path / "state", port=server.port):
+        assert as_json("run", experiment)["shots_total"] == 30
+    assert len(chip.ran) == 3
 
 
 def test_a_state_folder_has_one_server_and_one_device(server, tmp_path):

@@ -22,7 +22,7 @@ PRAGMA synchronous = FULL;
 CREATE TABLE IF NOT EXISTS owner (device TEXT);
 CREATE TABLE IF NOT EXISTS jobs (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, name TEXT, status TEXT, created_at TEXT,
-    started_at TEXT, finished_at TEXT, device_job TEXT, error TEXT
+    started_at TEXT, finished_at TEXT, device_job TEXT, error TEXT, in_doubt INTEGER DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS by_name ON jobs (name);
 CREATE INDEX IF NOT EXISTS by_status ON jobs (status);
@@ -45,6 +45,8 @@ class Entry:
     #: The device's own id for the job, once that is known.
     device_job: str | None
     error: str | None
+    #: Whether it failed without the device saying so, and so may have run.
+    in_doubt: bool
 
     @property
     def key(self) -> str:
@@ -135,11 +137,16 @@ class Ledger:
         change = "UPDATE jobs SET status = 'complete', finished_at = ? WHERE id = ?"
         self._run(("INSERT INTO results VALUES (?, ?)", job, npz), (change, _now(), job))
 
-    def fail(self, job: str, error: str) -> None:
+    def fail(self, job: str, error: str, in_doubt: bool) -> None:
         """End a job with no shots: as cancelled if that was asked for, else as failed."""
         status = "CASE status WHEN 'cancel_pending' THEN 'cancelled' ELSE 'failed' END"
-        change = f"UPDATE jobs SET status = {status}, finished_at = ?, error = ? WHERE id = ?"
-        self._run((change, _now(), error, job))
+        change = f"UPDATE jobs SET status = {status}, finished_at = ?, error = ?, in_doubt = ?"
+        self._run((f"{change} WHERE id = ?", _now(), error, in_doubt, job))
+
+    def reopen_doubtful(self) -> None:
+        """Ask the device again for the shots of jobs that it took and could not hand over."""
+        change = "UPDATE jobs SET status = 'queued', finished_at = NULL, error = NULL, in_doubt = 0"
+        self._run((f"{change} WHERE status = 'failed' AND in_doubt AND device_job IS NOT NULL",))
 
     def cancel(self, job: str) -> None:
         unsent = "status = 'cancelled', finished_at = ? WHERE id = ? AND status = 'open'"

@@ -168,10 +168,11 @@ def _details(job: Entry, offer: Offer) -> dict[str, Any]:
     if job.started_at and job.finished_at:
         start, end = map(datetime.fromisoformat, (job.started_at, job.finished_at))
         seconds = (end - start).total_seconds()
+    notes = {"fingerprint": offer.fingerprint, "error": job.error, "in_doubt": bool(job.in_doubt)}
     shown = ("id", "name", "status", "created_at", "started_at", "finished_at")
     return {field: getattr(job, field) for field in shown} | {
         "target": offer.target,
         "language": LANGUAGE,
         "running_time": seconds,
-        "meta": {"fingerprint": offer.fingerprint} | ({"error": job.error} if job.error else {}),
+        "meta": {key: note for key, note in notes.items() if note},
     }

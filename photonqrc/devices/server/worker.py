@@ -66,6 +66,7 @@ class Worker:
         self._errors: Counter[str] = Counter()
         if offer.description.repeatable:
             ledger.forget_device_jobs()
+        ledger.reopen_doubtful()
 
     def wake(self) -> None:
         self._news.set()
@@ -114,7 +115,8 @@ class Worker:
         final = isinstance(error, JobFailed | InputError) or never_sent
         if not final and self._errors[job.id] < MAX_ERRORS:
             return False
-        self._ledger.fail(job.id, str(error) if expected else "The driver failed: see the log.")
+        reason = str(error) if expected else "The driver failed: see the log."
+        self._ledger.fail(job.id, reason, not final and not self._offer.description.repeatable)
         return True
 
     def _send(self, job: Entry) -> bool:

@@ -115,6 +115,11 @@ class StrawberryFieldsDevice(Device):
             )
         if status in ("failed", "cancelled"):
             ending = f": {self._connection.quoted(notes.get('error', notes))}" if notes else "."
+            if status == "failed" and notes.get("in_doubt") is True:
+                raise JobUnknown(
+                    f"The server could not get job {job_id} from its chip{ending}\nIt may have "
+                    "run, so it is not sent again. Mend the driver and restart the server."
+                )
             raise JobFailed(f'Job {job_id} ended as "{status}"{ending}')
         if status != "complete":
             return None
