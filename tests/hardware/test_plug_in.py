@@ -28,7 +28,9 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def installed(site, monkeypatch):
+def installed(site, monkeypatch, tmp_path):
+    for home in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(home, str(tmp_path))
     monkeypatch.syspath_prepend(site)
 
 
@@ -48,6 +50,14 @@ def test_it_runs_an_experiment(tmp_path):
     facts = as_json("run", experiment, "--device", EXAMPLE / "lab.toml", "--yes")
     assert (facts["driver"], facts["complete"]) == ("lab", True)
     assert_follows_its_model("small.zarr")
+
+
+def test_its_jobs_are_found_from_another_working_directory(tmp_path, monkeypatch):
+    command = ["run", small_experiment(tmp_path, 1), "--device", EXAMPLE / "lab.toml", "--yes"]
+    as_json(*command, "--detach")
+    monkeypatch.chdir(tmp_path / "lab-jobs")
+    assert as_json(*command)["complete"]
+    assert len(list(tmp_path.rglob("shots.npy"))) == 4
 
 
 def test_it_runs_behind_serve(site, tmp_path):
