@@ -52,7 +52,9 @@ def serve(
             name = printable(driver.profile.name)
             typer.echo(f"Serving {name} as {server.target} at {server.url}")
             typer.echo(f"Jobs are kept in {printable(server.state)}")
-            typer.echo(f"The token is {TOKEN_VARIABLE}" if given else f"{TOKEN_VARIABLE}={token}")
+            typer.echo(
+                f"The token is in {TOKEN_VARIABLE}" if given else f"{TOKEN_VARIABLE}={token}"
+            )
         if not is_loopback(host):
             tell("This server has no TLS. Let clients reach it only through a proxy that adds it.")
         server.worker.run()
