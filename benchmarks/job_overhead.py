@@ -2,7 +2,8 @@
 
     python -m benchmarks.job_overhead [time | memory]
 
-Times are the client's CPU seconds. The server is `photonqrc serve x8-sim`, in another process.
+Times are the client's CPU seconds, and those on the wall, which include waiting for the disk and
+the server. The server is `photonqrc serve x8-sim`, in another process.
 """
 
 import os
@@ -77,22 +78,26 @@ def bare(connection: xcc.Connection, run: Any) -> None:
         job.get_result()
 
 
+def clocks() -> np.ndarray:
+    return np.array([time.process_time(), time.perf_counter()])
+
+
 def measure_time(folder: Path, connection: xcc.Connection) -> bool:
     bare(connection, ours(folder, 4, TIMED_SHOTS))
     times = []
     for _ in range(REPEATS):
-        start = time.process_time()
+        start = clocks()
         run = ours(folder, TIMED_JOBS, TIMED_SHOTS)
-        middle = time.process_time()
+        middle = clocks()
         bare(connection, run)
-        end = time.process_time()
-        times.append(((middle - start) / len(run.stored.blocks), (end - middle) / TIMED_JOBS))
+        times.append(((middle - start) / len(run.stored.blocks), (clocks() - middle) / TIMED_JOBS))
     our_job, bare_job = np.min(times, axis=0)
-    print(
-        f"A job of {TIMED_SHOTS:,} shots: {our_job * 1e3:.1f} ms, and {bare_job * 1e3:.1f} ms with "
-        f"a bare RemoteEngine. Ratio {our_job / bare_job:.2f}; target under {MAX_RATIO:g}."
-    )
-    return bool(our_job < MAX_RATIO * bare_job)
+    for clock, mine, theirs in zip(("CPU", "wall"), our_job, bare_job, strict=True):
+        print(
+            f"A job of {TIMED_SHOTS:,} shots, {clock}: {mine * 1e3:.1f} ms, and {theirs * 1e3:.1f} "
+            f"ms with a bare RemoteEngine. Ratio {mine / theirs:.2f}; target under {MAX_RATIO:g}."
+        )
+    return bool((our_job < MAX_RATIO * bare_job).all())
 
 
 def measure_memory(folder: Path) -> bool:
