@@ -147,13 +147,7 @@ def _trace_unconfirmed(jobs: Jobs, choices: Choices) -> None:
         raise InputError(f"--found names {min(stray)}, which is no pending job of this run.")
     for key, job in unconfirmed.items():
         if key in choices.found:
-            taken = {*jobs.writer.blocks.job_id, *(other.id for other in jobs.pending)}
-            if choices.found[key] in taken:
-                raise InputError(
-                    f"--found gives {choices.found[key]}, which is another job of this run. Give "
-                    f"the id of the one named {key}."
-                )
-            jobs.identify(job, choices.found[key])
+            jobs.adopt(job, choices.found[key])
             continue
         try:
             jobs.trace(job, job.sent)

@@ -20,7 +20,7 @@ from photonqrc.devices.contract import (
     PassingFault,
     Refused,
 )
-from photonqrc.errors import DeviceError
+from photonqrc.errors import DeviceError, InputError
 from photonqrc.seeds import derive_seed
 from photonqrc.spec.circuits import Batch
 from photonqrc.store.blocks import JobStamp
@@ -83,6 +83,16 @@ class Jobs:
     def identify(self, job: Job, job_id: str) -> None:
         job.id = self._newest = job_id
         self._log(job.event("submitted", job_id=job_id))
+
+    def adopt(self, job: Job, job_id: str) -> None:
+        """Take the user's word for a job's id, unless it is known to be that of another."""
+        taken = job_id in {*self.writer.blocks.job_id, *(other.id for other in self.pending)}
+        if taken or patiently(lambda: self.device.key_of(job_id)) not in (None, job.key):
+            raise InputError(
+                f"--found gives {job_id}, which is another job{' of this run' if taken else ''}. "
+                f"Give the id of the one named {job.key}."
+            )
+        self.identify(job, job_id)
 
     def trace(self, job: Job, unanswered_since: datetime | None) -> bool:
         """Settle whether a job whose id is not known exists. Raises `JobUnknown`."""

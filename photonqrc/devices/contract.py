@@ -88,6 +88,10 @@ class Device(ABC):
         """As `find`, given the id of a job that was accepted before `key` was sent."""
         return self.find(key)
 
+    def key_of(self, job_id: str) -> str | None:
+        """The key that a job was sent under, to check an id from the user; None if unknown."""
+        return None
+
     def check(self, circuits: Circuits) -> None:  # noqa: B027 - most chips need only the profile
         """Refuse circuits that the profile allows but the chip does not, before any is sent."""
 

@@ -33,6 +33,8 @@ def test_the_user_decides_what_cannot_be_known(accepted, server, proxy, tmp_path
 
     assert "no pending job" in invoke("run", experiment, "--yes", "--found=a=b").stderr
     (pending,) = as_json("info", "small.zarr")["pending_jobs"]
+    for wrong, complaint in ((strangers[0], "another job"), ("mistyped", "no such job")):
+        assert complaint in invoke("run", experiment, f"--found={pending['name']}={wrong}").stderr
     found = f"--found={pending['name']}={jobs_on(server.port)[0]['id']}"
     as_json("run", experiment, "--yes", found if accepted else "--resubmit-unknown")
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300, wasted=6)

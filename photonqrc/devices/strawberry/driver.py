@@ -106,6 +106,9 @@ class StrawberryFieldsDevice(Device):
     def find_since(self, key: str, earlier_job: str | None) -> str | None:
         return find_job(self._connection, key, earlier_job)
 
+    def key_of(self, job_id: str) -> str | None:
+        return self._ask_job(job_id, "ask about", lambda job: str(job.name))
+
     def collect(self, job_id: str) -> Counts | None:
         status, notes = self._ask_job(job_id, "ask about", _status)
         if self._fingerprint not in (None, notes.pop("fingerprint", None)):
@@ -187,8 +190,10 @@ class StrawberryFieldsDevice(Device):
 
 
 def _status(job: xcc.Job) -> tuple[str, dict[str, Any]]:
-    # Not `job.metadata`, which raises where a server gives none.
-    notes = job._details.get("meta") or {}
+    try:
+        notes = job.metadata or {}
+    except KeyError:  # the protocol does not promise it
+        notes = {}
     return job.status, dict(notes) if isinstance(notes, dict) else {"error": notes}
 
 
