@@ -112,8 +112,8 @@ def stated_order(table: Table, values: list[int], files: Sequence[Path]) -> Ints
 
     The columns `values` hold data, whatever their names.
     """
-    if len(set(files)) > 1 and (column := file_column(table, values)) is not None:
-        return _by_file(table, column, files)
+    if len(set(files)) > 1 and (named := file_column(table, values)) is not None:
+        return _by_file(table, named, files)
     if not table.matches("input") or (column := table.find("input")) in values:
         return None
     numbers = _whole_numbers([str(cell) for cell in table.column(column)])

@@ -72,7 +72,8 @@ def in_table_order(data: Data, files: list[ShotFile]) -> list[ShotFile]:
     order = stated_order(table, chosen, paths)
     if order is None or (np.diff(order) > 0).all():
         return files
-    if len(files) != len(paths):
+    # Moving the files would give inputs other numbers than the table does.
+    if len(files) != len(paths) or file_column(table, chosen) is None:
         raise InputError(f'{data.file}: its rows are not in order. Sort them by column "input".')
     return [files[k] for k in np.argsort(order)]
 

@@ -190,7 +190,12 @@ def test_every_table_can_say_whose_shots_a_row_has(name, cell):
     Path("t.csv").write_text(f"{name},x,y\n{rows}")
     truth = train(import_shots("shots", "bare.zarr"), targets="t.csv", target="y")["truth"]
     assert truth.values[:, 0].tolist() == [k + 0.25 for k in range(12)]
-    run = import_shots("shots", "run.zarr", EXPERIMENT | {"data": {"file": "t.csv", "target": "y"}})
+    experiment = EXPERIMENT | {"data": {"file": "t.csv", "target": "y"}}
+    if name == "input":
+        with pytest.raises(InputError, match='Sort them by column "input"'):
+            import_shots("shots", "run.zarr", experiment)
+        return
+    run = import_shots("shots", "run.zarr", experiment)
     assert run.examples.inputs[:, 0].tolist() == [k + 0.5 for k in order]
     assert run.shots_stored.tolist() == [len(SHOTS[k]) for k in order]
 
