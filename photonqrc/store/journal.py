@@ -27,7 +27,9 @@ def read_journal(folder: Folder, committed_bytes: int) -> tuple[list[Event], Jou
     """Every event. A last line with no end was torn by a crash, and was never acknowledged."""
     content = folder.read(JOURNAL)
     if content is None:
-        raise folder.damaged(f"its journal, {JOURNAL}, is missing")
+        raise folder.damaged(
+            f"its journal, {JOURNAL}, is missing, as it is in a copy made by to_zarr"
+        )
     size = content.rfind(b"\n") + 1
     events: list[Event] = []
     crc = 0

@@ -9,6 +9,7 @@ import xarray as xr
 import zarr
 
 from photonqrc.counts.table import Counts
+from photonqrc.errors import StoreError
 from photonqrc.store.reader import StoredRun
 from photonqrc.store.writer import RunWriter, create_run
 from tests.store.samples import (
@@ -113,3 +114,9 @@ def test_the_store_imports_no_heavy_library():
     heavy = "{'xarray', 'pandas', 'zarr', 'fsspec', 'numba'}"
     code = f"import sys, photonqrc.store.writer; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_copy_by_xarray_is_refused_with_the_cause(run, tmp_path):
+    xr.open_zarr(run, chunks=None).to_zarr(tmp_path / "copy.zarr")
+    with pytest.raises(StoreError, match=r"journal.*a copy made by to_zarr"):
+        StoredRun(tmp_path / "copy.zarr").verify()
