@@ -83,6 +83,8 @@ def _describe(problem: ErrorDetails) -> str:
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "missing":
         return f"{key} is required"
+    if problem["type"] == "model_type" and key:
+        return f"{key} should be a table: a line [{key}], with its keys on the lines below"
     if isinstance(problem["input"], Mapping | BaseModel):
         return f"[{key}] {message}" if key else message
     # A key may hold a secret by mistake, but only unknown keys can, and those are not echoed.

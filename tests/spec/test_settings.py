@@ -43,6 +43,8 @@ def test_a_profile_as_people_type_it(tmp_path, text):
         (CLEAN + "[transmission]\ninput = 0,85", "line 6"),
         (CLEAN.replace("2", "true"), "modes = True: should be a number"),
         (CLEAN.replace("2", "3") + '[sources]\nkind = "two-mode"', "an even number of modes"),
+        ("transmission = 0.8\n" + CLEAN, "should be a table: a line [transmission]"),
+        (CLEAN + "[[remote]]\nport = 1", "should be a table: a line [remote]"),
         ("modes = 2", "driver is required"),
         ("Modes = 3\n" + CLEAN, "given twice"),
     ],
