@@ -21,6 +21,8 @@ def own_settings(monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(xcc.settings, "get_path_to_env_file", lambda: str(tmp_path / "xcc.env"))
     monkeypatch.chdir(tmp_path)
+    # On a busy machine, only the timeouts that a test injects should happen.
+    monkeypatch.setattr("photonqrc.devices.strawberry.connection.TIMEOUT_SECONDS", 60)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from tests.hardware.audit import assert_nothing_lost_or_doubled
 from tests.hardware.proxy import Proxy, changed, no_fault, refusal, shots
 from tests.hardware.rig import Serve, jobs_on, serving, small_experiment
 
-TIMEOUT = 1.0
+TIMEOUT = 0.5
 LASER = {"error": "laser unlocked"}
 FAILED = changed(lambda job: job | {"status": "failed", "meta": job["meta"] | LASER})
 
@@ -29,39 +29,57 @@ CASES = {
     "error after acceptance": ({"submit": refusal(500, after=True), "list": refusal(503)}, 0),
     "hang-up after acceptance": ({"submit": faults.hang_up, "status": faults.hang_up}, 0),
     "garbled acceptance": ({"submit": faults.body(lambda _: b"<html>")}, 0),
-    "timeout before acceptance": ({"submit": faults.lost(TIMEOUT + 0.2)}, 0),
-    "timeout after acceptance": ({"submit": faults.slow_reply(TIMEOUT + 0.2)}, 0),
-    "acceptance after a timeout": ({"submit": faults.late_request(TIMEOUT + 0.4)}, 0),
-    "slow result": ({"result": faults.slow_reply(TIMEOUT + 0.2)}, 0),
     "failed job": ({"status": FAILED}, 1),
     "short result": ({"result": shots(lambda all_: all_[:-37])}, 0),
     "empty result": ({"result": shots(lambda all_: all_[:0])}, 1),
     "truncated result": ({"result": faults.cut_short}, 0),
     "malformed result": ({"result": shots(lambda all_: all_.T)}, 0),
 }
+# Each case: the kind of request, its fault, and settle_seconds, which finding the job cuts short.
+TIMEOUTS = {
+    "before acceptance": ("submit", faults.lost(TIMEOUT + 0.2), 1),
+    "after acceptance": ("submit", faults.slow_reply(TIMEOUT + 0.2), 60),
+    "acceptance comes later": ("submit", faults.late_request(TIMEOUT + 0.4), 60),
+    "of a result": ("result", faults.slow_reply(TIMEOUT + 0.2), 60),
+}
 
 
-@pytest.fixture(autouse=True)
-def short_timeout(monkeypatch):
-    monkeypatch.setattr(connection, "TIMEOUT_SECONDS", TIMEOUT)
+@pytest.mark.parametrize("case", TIMEOUTS)
+def test_a_timeout(case, server, proxy, tmp_path, monkeypatch, no_backoff):
+    kind, fault, settle = TIMEOUTS[case]
+
+    def shorten(forward):
+        """Only the faulty request gets the short timeout, which a busy machine could pass."""
+        monkeypatch.setattr(connection, "TIMEOUT_SECONDS", TIMEOUT)
+        return refusal(429)(forward)
+
+    def restore(forward):
+        monkeypatch.setattr(connection, "TIMEOUT_SECONDS", 60)
+        return fault(forward)
+
+    proxy.inject(kind, shorten, restore)
+    experiment = small_experiment(tmp_path, proxy.port, inputs=3, settle_seconds=settle)
+    as_json("run", experiment, "--yes")
+    assert proxy.spent
+    assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_fault(case, server, proxy, tmp_path):
+def test_a_fault(case, server, proxy, tmp_path, no_backoff):
     injected, wasted = CASES[case]
     for kind, fault in injected.items():
         proxy.inject(kind, fault)
-    as_json("run", small_experiment(tmp_path, proxy.port, inputs=3, settle_seconds=2), "--yes")
+    as_json("run", small_experiment(tmp_path, proxy.port, inputs=3), "--yes")
     assert proxy.spent
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300, wasted)
 
 
-def test_every_fault_in_one_run_of_split_jobs(server, proxy, tmp_path):
+def test_every_fault_in_one_run_of_split_jobs(server, proxy, tmp_path, no_backoff):
     for injected, _ in CASES.values():
         for kind, fault in injected.items():
             if kind in ("submit", "status", "result"):
                 proxy.inject(kind, fault, no_fault)
-    experiment = small_experiment(tmp_path, proxy.port, 6, 250, max_shots=100, settle_seconds=2)
+    experiment = small_experiment(tmp_path, proxy.port, 6, 250, max_shots=100)
     as_json("run", experiment, "--yes")
     assert proxy.spent
     assert_nothing_lost_or_doubled("small.zarr", server.port, 250, wasted=2)

@@ -60,7 +60,7 @@ def test_sigkill_while_the_request_is_still_on_its_way(server, proxy, tmp_path):
         forward()
 
     proxy.inject("submit", no_fault, outlive_the_client)
-    experiment = small_experiment(tmp_path, proxy.port, inputs=3, settle_seconds=10)
+    experiment = small_experiment(tmp_path, proxy.port, inputs=3, settle_seconds=60)
     with Command(tmp_path, "run", experiment, "--yes"):
         assert arrived.wait(300)
     as_json("run", experiment, "--yes")

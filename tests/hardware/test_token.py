@@ -38,8 +38,11 @@ def test_no_token_in_the_run_the_logs_or_any_output(tmp_path, caplog):
         def echo():
             return f"you sent {TOKEN}, {quote_plus(TOKEN)} and {proxy.seen[-1][1]}"
 
+        def failed(job):
+            return job | {"status": "failed", "meta": job["meta"] | {"error": echo()}}
+
         proxy.always["certificate"] = changed(lambda said: said | {echo(): [echo()]})
-        proxy.inject("status", changed(lambda job: job | {"status": "failed", "meta": echo()}))
+        proxy.inject("status", changed(failed))
         proxy.inject("submit", lambda forward: refusal(400, echo())(forward))
         experiment = small_experiment(tmp_path, proxy.port)
         results = [invoke("run", experiment, "--yes", "--json") for _ in range(2)]
