@@ -72,7 +72,11 @@ def _settings(record: RunRecord) -> dict[str, Any]:
     if record.experiment is None:
         return {}
     keys = {"unitary", "reservoir", "encoding", "data"}
-    return record.experiment.model_dump(mode="json", include=keys, exclude={"data": {"target"}})
+    settings = record.experiment.model_dump(mode="json", include=keys, exclude={"data": {"target"}})
+    # A path changes with the working directory, and when the project is moved.
+    for table, key in ((settings, "unitary"), (settings, "reservoir"), (settings["data"], "file")):
+        table[key] = table[key] and Path(table[key]).name
+    return settings
 
 
 def _changed_keys(key: str, before: Any, after: Any) -> Iterator[str]:

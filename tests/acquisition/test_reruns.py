@@ -146,3 +146,12 @@ def test_what_a_simulator_accepts_is_no_part_of_a_run(out):
     qrc.acquire(experiment, out, device=chip())
     stricter = chip(squeezing_levels=[0, 0.5], injects_states=False)
     assert qrc.acquire(experiment, out, device=stricter, shots=1500).shots_new == 6000
+
+
+def test_a_moved_table_is_not_blamed_for_other_values(tmp_path, out):
+    rows = np.random.default_rng(1).random((20, 2))
+    qrc.acquire(table(tmp_path / "table.csv", rows), out)
+    (tmp_path / "moved").mkdir()
+    with pytest.raises(InputError, match="20 inputs have other values") as refusal:
+        qrc.acquire(table(tmp_path / "moved/table.csv", rows / 2), out)
+    assert "data.file" not in str(refusal.value)
