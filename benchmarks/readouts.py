@@ -18,7 +18,8 @@ WAYS = {method: {"method": method} for method in METHODS} | {
 
 def held_out_scores(run):
     """`nmse` and `r2` over (way), with the baselines that stand beside ridge."""
-    results = {way: train(run, baselines=way == "ridge", **WAYS[way]) for way in WAYS}
+    seed = run.setup.record.seed
+    results = {way: train(run, baselines=way == "ridge", seed=seed, **WAYS[way]) for way in WAYS}
     own = xr.concat(
         [each[["nmse", "r2"]] for each in results.values()],
         pd.Index(WAYS, dtype=object, name="way"),
@@ -29,7 +30,7 @@ def held_out_scores(run):
 
 
 def paper_medians(folder, seeds):
-    """A seed sets the unitary, the inputs and the shots."""
+    """A seed sets the unitary, the inputs, the shots and the baselines."""
     paper = load_experiment("paper")
     runs = (acquire(paper.changed(seed=s), folder / f"{s}.zarr", progress=False) for s in seeds)
     return xr.concat(map(held_out_scores, runs), "seed").median("seed")

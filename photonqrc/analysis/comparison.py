@@ -10,12 +10,13 @@ from photonqrc.analysis.baseline import ExtremeLearningMachine
 from photonqrc.analysis.lesson import SPLITS, Lesson
 from photonqrc.analysis.methods import fit_readout
 from photonqrc.arrays import Floats
-from photonqrc.seeds import stream
+from photonqrc.seeds import derive_seed, stream
 
 BASELINES = ("elm", "elm_bias", "linear")
 RHOS = 2.0 ** np.arange(-6, 4)
+LAYERS = 7
 MOST_NODES = 1_024
-#: ρ is chosen on a machine and on a sample of the training rows that are no larger than these.
+#: ρ and the layer are chosen on a machine and on training rows that are no more than these.
 TRIAL_NODES = 256
 TRIAL_ROWS = 1_000
 
@@ -39,9 +40,8 @@ def score_baselines(lesson: Lesson, n_features: int, method: str, seed: int) -> 
 
     rhos, scores = [], []
     for bias in (False, True):
-        rho = _choose_rho(lesson, inputs, nodes, bias, elm_method, seed)
-        machine = ExtremeLearningMachine(inputs[train], nodes, rho=rho, bias=bias, seed=seed)
-        rhos.append(rho)
+        machine = _typical_machine(lesson, inputs, nodes, bias, elm_method, seed)
+        rhos.append(machine.rho)
         scores.append(score(machine(inputs), elm_method))
     scores.append(score(inputs, regularised))
 
@@ -53,21 +53,29 @@ def score_baselines(lesson: Lesson, n_features: int, method: str, seed: int) -> 
     return table
 
 
-def _choose_rho(
+def _typical_machine(
     lesson: Lesson, inputs: Floats, nodes: int, bias: bool, method: str, seed: int
-) -> float:
-    """The ρ with the least validation error on training rows: a geometric mean over targets."""
+) -> ExtremeLearningMachine:
+    """Of several hidden layers at the best ρ, the one whose validation error is the median.
+
+    A single layer can be far better or worse than most. Only training rows take part.
+    """
     training = inputs[lesson.is_train]
     rows = stream(seed, "rho").permutation(np.flatnonzero(lesson.is_train))[:TRIAL_ROWS]
-    errors = []
-    for rho in RHOS:
-        machine = ExtremeLearningMachine(
-            training, min(nodes, TRIAL_NODES), rho=rho, bias=bias, seed=seed
-        )
-        errors.append(_validation_error(method, machine(inputs[rows]), lesson.truth[rows]))
-    table = np.maximum(errors, 1e-300)
-    pooled = table.sum(axis=1) if lesson.truth.dtype.kind == "U" else np.log(table).sum(axis=1)
-    return float(RHOS[pooled.argmin()])
+
+    def machine(size: int, rho: float, layer: int) -> ExtremeLearningMachine:
+        own_seed = derive_seed(seed, "elm layer", layer)
+        return ExtremeLearningMachine(training, size, rho=rho, bias=bias, seed=own_seed)
+
+    def error(rho: float, layer: int) -> float:
+        """Pooled over numeric targets as a geometric mean."""
+        features = machine(min(nodes, TRIAL_NODES), rho, layer)(inputs[rows])
+        each = np.maximum(_validation_error(method, features, lesson.truth[rows]), 1e-300)
+        return float(each.sum() if lesson.truth.dtype.kind == "U" else np.log(each).sum())
+
+    rho = float(min(RHOS, key=lambda rho: error(rho, 0)))
+    layers = sorted(range(LAYERS), key=lambda layer: error(rho, layer))
+    return machine(nodes, rho, layers[LAYERS // 2])
 
 
 def _validation_error(method: str, features: Floats, truth: NDArray[Any]) -> Floats:

@@ -5,6 +5,8 @@ from sklearn.linear_model import LinearRegression
 from photonqrc.analysis.baseline import ExtremeLearningMachine
 from photonqrc.analysis.comparison import score_baselines
 from photonqrc.analysis.lesson import Lesson
+from photonqrc.analysis.methods import fit_readout
+from photonqrc.analysis.scores import r2
 from photonqrc.errors import InputError
 
 INPUTS = np.random.default_rng(0).uniform(-1, 1, (400, 2))
@@ -55,6 +57,18 @@ def test_rho_follows_the_target_and_never_the_test_rows():
     rho = {k: scored(y)["baseline_rho"] for k, y in {"gentle": gentle, "steep": steep}.items()}
     assert rho["gentle"].sel(baseline="elm") < rho["steep"].sel(baseline="elm")
     assert scored(np.where(IS_TRAIN, gentle, 100 * steep))["baseline_rho"].equals(rho["gentle"])
+
+
+def test_the_baseline_is_no_lucky_hidden_layer():
+    x = np.random.default_rng(0).random((1000, 5))
+    y = (x.sum(axis=1) ** 4 + (x**3).sum(axis=1))[:, None]
+    table = score_baselines(Lesson(y, np.arange(1000) < 500, x), 31, "ridge", 0)
+    ours = table.sel(split="test", baseline="elm_bias")
+    singles, rho = [], ours["baseline_rho"].item()
+    for seed in range(50):
+        hidden = ExtremeLearningMachine(x[:500], 31, rho=rho, bias=True, seed=seed)(x)
+        singles.append(r2(fit_readout("ridge", hidden[:500], y[:500])(hidden[500:]), y[500:]))
+    assert np.quantile(singles, 0.2) < ours["baseline_r2"] < np.quantile(singles, 0.8)
 
 
 def test_the_linear_baseline_has_an_intercept_even_beside_pinv():
