@@ -63,7 +63,7 @@ def sizes():
         "X8 with click detectors": hidden_chip(0, clicks=True),
         "X12": hidden_chip(0, 12),
         "16 modes, a mesh on 8": hidden_chip(0, 16),
-        "24 modes, no mesh": hidden_chip(0, 24, **plain),
+        "20 modes, no mesh": hidden_chip(0, 20, **plain),
     }
     for name, chip in chips.items():
         counts, circuits = probed(chip)

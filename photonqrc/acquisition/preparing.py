@@ -103,7 +103,7 @@ def _lender(experiment: Experiment, profile: DeviceProfile) -> Setup:
 
 def _encoding(experiment: Experiment, profile: DeviceProfile, lender: Setup | None) -> Encoding:
     source = experiment if lender is None else lender.record.experiment
-    data, encoding = experiment.data, source and source.encoding
+    data, encoding = experiment.data, None if source is None else source.encoding
     if encoding is None:
         return Encoding(kind="states") if data.has_states else default_encoding(profile)
     if data.has_states not in (None, encoding.kind == "states"):

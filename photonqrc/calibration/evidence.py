@@ -55,7 +55,7 @@ def gather(source: BlockSource, circuits: Circuits) -> Evidence:
             held, times = histograms.get(circuit, (words[:0], np.zeros(0)))
             distinct, which = np.unique(np.append(held, words[rows]), return_inverse=True)
             times = np.append(times, batch.multiplicity[rows])
-            histograms[circuit] = distinct, np.bincount(which, times)
+            histograms[circuit] = distinct, np.bincount(which, times).astype(float)
 
     # A detector that never showed some count may be unable to.
     cap = int(largest[largest > 0].min(initial=CAP))
@@ -76,7 +76,8 @@ def _places(modes: int) -> Words:
 
 def _counts(words: Words, modes: int, cap: int) -> Ints:
     """(pattern, mode), with the silent partner of a lone detector."""
-    return np.minimum((words[:, None] >> _places(max(modes, 2))) & CAP, cap).astype(np.int64)
+    counts = (words[:, None] >> _places(max(modes, 2))) & CAP
+    return np.asarray(np.minimum(counts, cap), np.int64)
 
 
 def _cells(words: Words, modes: int, cap: int) -> Ints:

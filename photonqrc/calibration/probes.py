@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from photonqrc.arrays import Floats
+from photonqrc.arrays import Complexes, Floats
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.encoding import DEFAULT_FIXED_R
-from photonqrc.optics.mesh import TURN
+from photonqrc.optics.mesh import TURN, gate_modes
 from photonqrc.seeds import stream
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import MAX_R, DeviceProfile
 
-MAX_MODES = 24
+MAX_MODES = 20
 MAX_MESH_SIZE = 8
 #: With a mesh there are this many probes and one more for each phase: 50 on X8.
 MESH_PROBES = 38
@@ -38,7 +38,7 @@ def design_probes(profile: DeviceProfile, max_r: float | None = None) -> Circuit
 
     Light that a mesh does not mix tells squeezing from loss best, and random settings show its
     phases: those in front of the first splitters only where sources are lit together. A chip with
-    no mesh gets the Fourier matrix, which leads every source to every detector.
+    no mesh gets one unitary for all probes.
     """
     check_size(profile)
     sources, levels = profile.n_sources, _levels(profile, max_r)
@@ -49,7 +49,7 @@ def design_probes(profile: DeviceProfile, max_r: float | None = None) -> Circuit
     count = MESH_PROBES + profile.n_phases - 1 - 2 * sources if profile.mesh else MIXED_PROBES
     squeezing = np.vstack([np.full(sources, levels[0]), *lone, _mixed(levels, count, sources, rng)])
     if profile.mesh is None:
-        return Circuits(squeezing, unitary=np.fft.fft(np.eye(sources), norm="ortho"))
+        return Circuits(squeezing, unitary=_two_layers(sources))
     phases = rng.uniform(0, TURN, (len(squeezing), profile.n_phases))
     straight = np.resize([np.pi, 0.0], profile.n_phases)
     phases[: 1 + sources] = straight
@@ -63,6 +63,14 @@ def unprobed_circuits(profile: DeviceProfile, levels: Floats, count: int, seed: 
     rng = stream(seed, "unprobed")
     squeezing = _mixed(levels, count, profile.n_sources, rng)
     return Circuits(squeezing, phases=rng.uniform(0, TURN, (count, profile.n_phases)))
+
+
+def _two_layers(size: int) -> Complexes:
+    """Balanced splitters that link all modes, yet spread a source over four detectors at most."""
+    splitter, unitary = np.array([[1, 1j], [1j, 1]]) / np.sqrt(2), np.eye(size, dtype=complex)
+    for top in gate_modes(size)[: size - 1]:
+        unitary[top : top + 2] = splitter @ unitary[top : top + 2]
+    return unitary
 
 
 def _mixed(levels: Floats, count: int, sources: int, rng: np.random.Generator) -> Floats:
@@ -79,7 +87,7 @@ def _levels(profile: DeviceProfile, max_r: float | None) -> Floats:
     allowed = profile.sources.squeezing_levels
     if allowed is None:
         return np.array([0, 0.5, 1]) * (max_r or DEFAULT_FIXED_R)
-    levels = np.unique([r for r in allowed if r <= (max_r or MAX_R)])
+    levels = np.array(sorted({r for r in allowed if r <= (max_r or MAX_R)}), float)
     if not levels.any():
         limit = "" if max_r is None else f" up to max_r = {max_r:g}"
         raise InputError(

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from photonqrc.errors import InputError
@@ -36,7 +36,7 @@ def plot_history(history: xr.Dataset, path: str | Path) -> None:
     simulated = bool(history["simulated"].all())
     history = history.isel(record=history["simulated"].values == simulated)
     panels = {name: label for name, label in PANELS.items() if name in history}
-    with styled():
+    with styled(), rc_context({"date.converter": "concise"}):
         figure = Figure(figsize=(7.5, 1.9 * len(panels)))
         column = figure.subplots(len(panels), sharex=True)
         for axes, (name, label) in zip(column, panels.items(), strict=True):
@@ -45,8 +45,6 @@ def plot_history(history: xr.Dataset, path: str | Path) -> None:
         times = history["time"].values
         margin = max(np.ptp(times) / 20, np.timedelta64(1, "m"))
         axes.set(xlim=(times.min() - margin, times.max() + margin), xlabel="time (UTC)")
-        axes.xaxis.set_major_locator(locator := AutoDateLocator())
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         title = f"Calibrations of {literal(history.attrs['device'])}"
         title += ", from simulated shots" * simulated
         figure.suptitle(title + ("" if history["good"].all() else " (dotted: a failed fit)"))

@@ -170,7 +170,7 @@ def test_probes_keep_within_the_chip():
         design_probes(load_profile("x8"), max_r=0.5)
     with pytest.raises(InputError, match="max_r = nan"):
         design_probes(stepped, max_r=np.nan)
-    with pytest.raises(LimitError, match="up to 24"):
-        design_probes(hidden_chip(0, 25, **PLAIN))
+    with pytest.raises(LimitError, match="up to 20"):
+        design_probes(hidden_chip(0, 21, **PLAIN))
     with pytest.raises(LimitError, match="up to 8"):
         design_probes(hidden_chip(0, 18))

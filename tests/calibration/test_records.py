@@ -17,6 +17,7 @@ from photonqrc.devices.contract import Description
 from photonqrc.devices.simulator import Simulator
 from photonqrc.errors import InputError, StoreError
 from photonqrc.model.exact import exact_features
+from photonqrc.model.sampling import sample_counts
 from photonqrc.spec.calibration import SCALE
 from photonqrc.store import calibrations
 from photonqrc.store.calibrations import read_record, record_in_force, record_path, write_record
@@ -58,13 +59,16 @@ class Lab(Simulator):
         self.sent += len(batch)
         return super().submit(key, replace(batch, seed=self.sent))
 
+    def collect(self, job_id):
+        return sample_counts(CHIP, self._waiting.pop(job_id))
+
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("devices").mkdir()
     Path("devices/lab.toml").write_text(PROFILE)
-    device = Lab(CHIP)
+    device = Lab(qrc.load_profile("lab"))
     for module in ("calibration.calibrating", "acquisition.acquiring"):
         monkeypatch.setattr(f"photonqrc.{module}.open_device", lambda _: device)
     return device

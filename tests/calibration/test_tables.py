@@ -56,7 +56,7 @@ def test_tables_hold_the_exact_features_of_capped_counts(seed, paired, cap):
     assert (tables.sum(axis=2) @ counts)[:, :3] == pytest.approx(exact[:, 1:4], rel=1e-8)
 
 
-@pytest.mark.parametrize("modes", [2, 9, 24])
+@pytest.mark.parametrize("modes", [2, 9, 20])
 def test_shots_are_tabled_whole_whatever_their_blocks(modes):
     shots = np.random.default_rng(modes).poisson(0.8, (2, 25_000, modes))
     halves = Counts.join([Counts.from_shots(shots[:, :100]), Counts.from_shots(shots[:, 100:])])
