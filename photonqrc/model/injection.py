@@ -4,12 +4,11 @@ import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints
 from photonqrc.compiled import in_threads
-from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.chip import light_of
 from photonqrc.optics.budget import MAX_WORKING_BYTES, require_affordable
 from photonqrc.optics.dealing import Dealer
-from photonqrc.optics.draws import block_streams
+from photonqrc.optics.draws import Stream
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.injected import THERMAL, check_states, normal_moments
 from photonqrc.optics.injected_counts import Bench
@@ -20,7 +19,7 @@ from photonqrc.optics.injected_moments import (
 )
 from photonqrc.optics.injected_saturated import saturate_injected, saturation_shots
 from photonqrc.optics.subsets import Subsets
-from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile, Transmission
 
 #: The most photons that the states of a circuit may hold on average, where patterns are needed.
@@ -69,25 +68,23 @@ def injected_features(profile: DeviceProfile, circuits: Circuits, subsets: Subse
     return features
 
 
-def sample_injected(profile: DeviceProfile, batch: Batch) -> Counts:
-    """A histogram for each entry of `batch`, as `sample_counts`."""
-    kind, photons = _states(profile, batch.circuits)
-    injection_cost(profile, batch.circuits, int(batch.shots.max()))
-    unitaries = _unitaries(profile, batch.circuits)
-    streams = block_streams(batch.seed, batch.index, batch.first_shot, batch.shots)
+def sample_injected(
+    profile: DeviceProfile, circuits: Circuits, shots: Ints, streams: Stream
+) -> Histograms:
+    """A histogram for each circuit."""
+    kind, photons = _states(profile, circuits)
+    unitaries = _unitaries(profile, circuits)
 
     def sample(part: slice) -> Histograms:
         bench, blocks = _bench(profile), []
         for b in range(part.start, part.stop):
             dealer = Dealer(streams[b])
-            arrivals = bench.arrivals(kind[b], photons[b], unitaries[b], batch.shots[b], dealer)
-            pattern, shots = bench.detected(arrivals, dealer).copy()
-            blocks.append(Histograms(pattern, shots.astype(np.int64), np.array([len(shots)])))
+            arrivals = bench.arrivals(kind[b], photons[b], unitaries[b], shots[b], dealer)
+            pattern, times = bench.detected(arrivals, dealer).copy()
+            blocks.append(Histograms(pattern, times.astype(np.int64), np.array([len(times)])))
         return Histograms.join(blocks)
 
-    found = Histograms.join(in_threads(sample, len(batch)))
-    edges, blocks = np.concatenate([[0], np.cumsum(found.rows)]), np.arange(len(batch))
-    return Counts(found.pattern, found.multiplicity, edges, blocks, blocks < 0, len(batch))
+    return Histograms.join(in_threads(sample, len(circuits)))
 
 
 def injection_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> tuple[float, float]:

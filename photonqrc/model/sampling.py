@@ -35,20 +35,21 @@ def sample_counts(profile: DeviceProfile, batch: Batch) -> Counts:
     A block depends on its circuit and on (seed, index, first_shot, shots), and on nothing else.
     Raises a `LimitError` at once where the batch would take days or not fit in memory.
     """
-    found = Histograms.empty(0, 0, profile.modes)
-    if len(batch) and batch.circuits.state_kind is not None:
+    shots = np.array(batch.shots, np.int64)
+    streams = block_streams(batch.seed, batch.index, batch.first_shot, shots)
+    if not len(batch):
+        found = Histograms.empty(0, 0, profile.modes)
+    elif batch.circuits.state_kind is not None:
         check_injected_batch(profile, batch)
-        return sample_injected(profile, batch)
-    if len(batch):
-        found = _sample_gaussian(profile, batch)
+        found = sample_injected(profile, batch.circuits, shots, streams)
+    else:
+        found = _sample_gaussian(light_of(profile, batch.circuits), shots, streams)
     edges, blocks = np.concatenate([[0], np.cumsum(found.rows)]), np.arange(len(batch))
     return Counts(found.pattern, found.multiplicity, edges, blocks, blocks < 0, len(batch))
 
 
-def _sample_gaussian(profile: DeviceProfile, batch: Batch) -> Histograms:
-    light, shots = light_of(profile, batch.circuits), np.array(batch.shots, np.int64)
+def _sample_gaussian(light: Light, shots: Ints, streams: Stream) -> Histograms:
     plan = plan_batch(light, shots)
-    streams = block_streams(batch.seed, batch.index, batch.first_shot, shots)
     groups = {sampler: np.flatnonzero(plan.sampler == k) for k, sampler in enumerate(SAMPLERS)}
     parts = [
         _in_slices(sampler, light[own], shots[own], streams[own], plan.seconds[own].mean())

@@ -85,9 +85,10 @@ def plan_batch(light: Light, shots: Ints) -> Forecast:
 
 
 def check_injected_batch(profile: DeviceProfile, batch: Batch) -> None:
-    """As `plan_batch`, for injected states."""
-    cost = sampling_cost(profile, batch.circuits, int(batch.shots.mean()))
-    request = _request(len(batch), int(batch.shots.max()), profile.modes)
+    """As `plan_batch`, for injected states. Every block is taken to be as large as the largest."""
+    shots = int(batch.shots.max())
+    cost = sampling_cost(profile, batch.circuits, shots)
+    request = _request(len(batch), shots, profile.modes)
     _refuse_slow(request, len(batch) * cost.seconds)
     _refuse_large(request, len(batch) * cost.rows * _row_bytes(profile.modes))
 

@@ -12,7 +12,7 @@ from scipy import signal, stats
 from photonqrc.devices.strawberry.library import import_strawberryfields
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.exact import exact_features
-from photonqrc.model.injection import sample_injected
+from photonqrc.model.sampling import sample_counts
 from photonqrc.optics.injected import CAT, COHERENT, FOCK, THERMAL, VACUUM, cat_amplitude
 from photonqrc.optics.mesh import mesh_unitary
 from photonqrc.spec.circuits import Batch, Circuits
@@ -36,7 +36,7 @@ def injecting(states, unitary):
 
 def sample(profile, circuits, shots, seed=0):
     index = np.arange(len(circuits))
-    return sample_injected(
+    return sample_counts(
         profile, Batch(circuits, np.full_like(index, shots), index, 0 * index, seed)
     )
 
@@ -170,9 +170,9 @@ def test_a_circuit_depends_on_neither_its_batch_nor_the_threads(monkeypatch):
         circuits = Circuits(np.zeros((12, 3)), state_kind=kind, state_photons=photons, **setting)
         batch = Batch(circuits, 10**6 * (index != 4), index, 0 * index, 5)
         monkeypatch.setattr(numba, "get_num_threads", lambda: 1)
-        together = sample_injected(profile, batch)
+        together = sample_counts(profile, batch)
         monkeypatch.setattr(numba, "get_num_threads", lambda: 3)
-        apart = sample_injected(profile, batch[7:])
+        apart = sample_counts(profile, batch[7:])
         assert_array_equal(together.block_shots, batch.shots)
         assert_array_equal(together.pattern[together.block_edges[7] :], apart.pattern)
         assert_array_equal(together.multiplicity[together.block_edges[7] :], apart.multiplicity)
