@@ -36,11 +36,6 @@ def _check_input(source: BlockSource, number: int) -> None:
         )
 
 
-def ordered_shots(source: BlockSource, circuit: int) -> Iterator[Patterns]:
-    """A circuit's shots in time order, as a (shot, mode) array a block. Histograms are skipped."""
-    return (pattern for pattern, _, ordered in _blocks(source, circuit) if ordered)
-
-
 def labelled_shots(source: BlockSource, input: int, *, seed: int = 0) -> xr.DataArray:
     """An input's shots over (shot, mode), in time order where that was kept.
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from photonqrc.counts.shots import labelled_shots, ordered_shots
+from photonqrc.counts.shots import labelled_shots
 from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError, LimitError
 from tests.counts.sources import Batched, block, scattered
@@ -99,7 +99,6 @@ def test_histograms_and_shots_of_scattered_blocks():
     kept = shots["in_time_order"].values
     assert kept.tolist() == ([True] * 10 + [False] * 10) * 2
     assert shots.values[kept].tolist() == SHOTS[1, kept].tolist()
-    assert np.concatenate([*ordered_shots(source, 1)]).tolist() == SHOTS[1, kept].tolist()
     assert sorted(shots.values.tolist()) == sorted(SHOTS[1].tolist())
 
 
