@@ -24,7 +24,8 @@ def light_of(profile: DeviceProfile, circuits: Circuits) -> Light:
 def second_schmidt_ratio(schmidt_number: Floats) -> Floats:
     """The q = r₂ / r₁ that solves K = (1 + q²)² / (1 + q⁴)."""
     excess = schmidt_number - 1
-    return np.sqrt(excess / (1 + np.sqrt(1 - excess**2)))
+    ratio: Floats = np.sqrt(excess / (1 + np.sqrt(1 - excess**2)))
+    return ratio
 
 
 def _true_squeezing(profile: DeviceProfile, circuits: Circuits) -> Floats:

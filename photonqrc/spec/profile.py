@@ -21,7 +21,7 @@ class Sources(Frozen):
 
     kind: Annotated[Literal["single-mode", "two-mode"], AnyCase] = "single-mode"
     schmidt_number: Annotated[tuple[Annotated[Number, Field(ge=1, le=2)], ...], OneOrMany] = (1.0,)
-    squeezing_levels: tuple[Squeezing, ...] | None = Field(None, min_length=1)
+    squeezing_levels: tuple[Squeezing, ...] | None = Field(default=None, min_length=1)
     #: True r over the r that a circuit asks for.
     squeezing_scale: Annotated[tuple[Annotated[Number, Field(ge=0, le=3)], ...], OneOrMany] = (1.0,)
     #: Whether Fock, cat, coherent and thermal states can take the squeezers' place. Left out:
@@ -127,10 +127,11 @@ class DeviceProfile(Frozen):
     def _sizes_agree(self) -> Self:
         if self.paired and self.modes % 2:
             raise ValueError(f"two-mode sources need an even number of modes, not {self.modes}")
+        offsets = None if self.mesh is None else self.mesh.phase_offsets
         lists = {
             "sources.schmidt_number": (self.sources.schmidt_number, self.n_sources, "source"),
             "sources.squeezing_scale": (self.sources.squeezing_scale, self.n_sources, "source"),
-            "mesh.phase_offsets": (self.mesh and self.mesh.phase_offsets, self.n_phases, "phase"),
+            "mesh.phase_offsets": (offsets, self.n_phases, "phase"),
             "transmission.input": (self.transmission.input, self.modes, "mode"),
             "transmission.output": (self.transmission.output, self.modes, "mode"),
             "detectors.dark_counts": (self.detectors.dark_counts, self.modes, "mode"),
