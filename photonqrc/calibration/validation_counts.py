@@ -14,7 +14,6 @@ from photonqrc.spec.profile import DeviceProfile
 
 #: What rounding may add to a chance, or take from it.
 ROUNDING = 1e-14
-STEP = 1e-6
 GROUPS = 3
 #: With fewer circuits, each is a group of its own.
 FEWEST_TO_GROUP = 2 * GROUPS
@@ -137,9 +136,11 @@ class Comparison:
         if self.covariance is None:
             return np.zeros((0, *here.shape))
         parameters, circuits = Parameters(self.twin), self.circuits[self.sample]
-        vectors = parameters.of(self.twin) + STEP * np.eye(len(parameters))
+        vector = parameters.of(self.twin)
+        steps = parameters.steps(vector)
+        vectors = vector + np.diag(steps)
         moved = [self.events.chances(parameters.profile_at(v), circuits) for v in vectors]
-        return (np.array(moved) - here) / STEP
+        return (np.array(moved) - here) / steps[:, None, None]
 
     @cached_property
     def _group_slopes(self) -> Floats:

@@ -3,6 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from photonqrc.wording import counted
+
 Rows = list[list[object]]
 
 
@@ -10,7 +12,7 @@ def verdict_rows(result: xr.Dataset) -> Rows:
     rows: Rows = [
         ["verdict", result.verdict],
         ["twin", f"{result.device}: {result.twin}"],
-        ["shots", f"{int(result['shots']):,} of {int(result['circuits']):,} circuits"],
+        ["shots", f"{int(result['shots']):,} of {counted(int(result['circuits']), 'circuit')}"],
         ["p-value", f"{_p(result['p_value'])} (fails below {result.false_alarms:g})"],
         ["mismatch", f"{float(result['mismatch']):.1%} in clicks and pairs, beyond shot noise"],
     ]

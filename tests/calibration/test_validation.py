@@ -17,7 +17,7 @@ from photonqrc.calibration.validation_events import Events
 from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.chip import light_of
-from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE
+from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import load_profile
 from tests.acquisition.runs import SMALL
@@ -30,6 +30,7 @@ from tests.calibration.faulty_chips import (
     with_clicks,
 )
 from tests.calibration.hidden_chips import hidden_chip, shots_of
+from tests.calibration.twin_measures import fit_directly
 from tests.commands import as_json, invoke
 
 X8, LOSSY = load_profile("x8-sim"), load_profile("sim5-lossy")
@@ -218,6 +219,16 @@ def test_a_stored_run_is_judged_by_the_calibration_that_it_holds(tmp_path, monke
     assert "transmission of all modes" in validate(before).cause
     assert validate(before, device=chip).consistent
     assert validate(after, tolerance=0).consistent
+
+
+def test_a_twin_with_a_source_of_one_schmidt_mode_stays_sharp():
+    chip = altered(LOSSY, SCHMIDT, slice(3), plus=-0.1)
+    record = fit_directly(chip)
+    assert min(record.values[SCHMIDT]) < 1.001
+    lossy = altered(chip, OUTPUT, 1, times=0.9)
+    result = judged(record.twin, lossy, covariance=np.array(record.covariance))
+    assert "to detector 1" in result.cause
+    assert result.detectable < 0.1
 
 
 def test_what_cannot_be_judged_is_refused(tmp_path, monkeypatch):
