@@ -91,11 +91,12 @@ def test_every_call_needs_the_token(server, monkeypatch):
     assert not works_with_an_access_token()
 
 
-def test_nothing_served_depends_on_the_imperfections(server, tmp_path):
+def test_only_the_fingerprint_depends_on_the_imperfections(server, tmp_path):
     with serving(load_profile("x8-sim").nominal(), tmp_path / "ideal") as ideal:
         for path in ("", "/X8_01", "/X8_01/specifications", "/X8_01/certificate"):
             one, other = (call(s.port, "GET", f"/devices{path}").json() for s in (server, ideal))
-            assert one == other
+            differing = [key for key in one | other if one[key] != other[key]]
+            assert differing == (["fingerprint"] if "certificate" in path else [])
 
 
 def test_every_job_has_fresh_shots_even_after_a_restart(tmp_path):
