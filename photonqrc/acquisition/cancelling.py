@@ -1,17 +1,18 @@
 """Cancelling the pending jobs of a run."""
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 
 from photonqrc.acquisition.jobs import Jobs, require_same_chip
 from photonqrc.acquisition.journal import Job, pending_jobs
-from photonqrc.acquisition.patience import patiently
+from photonqrc.acquisition.patience import ATTEMPTS, patiently
 from photonqrc.devices.contract import Description, JobFailed, open_device
 from photonqrc.errors import DeviceError
 from photonqrc.run import RunLike, open_run
 from photonqrc.store.writer import RunWriter
+from photonqrc.wording import counted
 
 SECONDS_TO_STOP = 10
 
@@ -35,17 +36,12 @@ def cancel_jobs(run: RunLike, *, abandon: bool = False) -> Cancelled:
         if not (total := len(pending_jobs(writer.journal(), writer.blocks.batch))):
             return Cancelled(0, 0, 0, 0)
         device = open_device(writer.setup.record.profile)
-        tolerated = (DeviceError,) if abandon else ()
         stored_before = len(set(writer.blocks.batch))
         jobs = Jobs(device, Description(), writer)
-        with suppress(*tolerated):
+        with suppress(DeviceError) if abandon else nullcontext():
             jobs.description = patiently(device.describe)
             require_same_chip(writer, jobs.description)
-            # Newest first, so that a queue does not start each job just ahead of its cancellation.
-            for job in jobs.pending[::-1]:
-                with suppress(*tolerated):
-                    _stop(jobs, job)
-            _await_ends(jobs, tolerated)
+            _end_all(jobs)
         left = list(jobs.pending)
         for job in left if abandon else ():
             jobs.close(job, "the user gave it up")
@@ -54,23 +50,36 @@ def cancel_jobs(run: RunLike, *, abandon: bool = False) -> Cancelled:
         return Cancelled(cancelled, collected, len(left) - len(jobs.pending), len(jobs.pending))
 
 
-def _stop(jobs: Jobs, job: Job) -> None:
-    if job.id is None:
-        jobs.trace(job, job.sent)
-    with suppress(JobFailed):
-        if job.id is not None and jobs.collect(job) is None:
-            patiently(partial(jobs.device.cancel, job.id))
+def _end_all(jobs: Jobs) -> None:
+    """A job in trouble is reported last, since the others cost chip time until they are stopped."""
+    errors: list[DeviceError] = []
 
+    def is_running(job: Job, stop: bool) -> bool:
+        # The first job in trouble has already waited out any fault that passes.
+        attempts = 2 if errors else ATTEMPTS
+        try:
+            if job.id is None:
+                jobs.trace(job, job.sent)
+            if job.id is None or jobs.collect(job, attempts) is not None:
+                return False
+            if stop:
+                patiently(partial(jobs.device.cancel, job.id), attempts)
+            return True
+        except JobFailed:
+            return False
+        except DeviceError as error:
+            errors.append(error)
+            return False
 
-def _await_ends(jobs: Jobs, tolerated: tuple[type[Exception], ...]) -> None:
-    """A job that was already running may still finish, and its shots are paid for."""
+    # Newest first, so that a queue does not start each job just ahead of its cancellation.
+    waiting = [job for job in jobs.pending[::-1] if is_running(job, stop=True)]
+    # A job that had already started may still finish, and its shots are paid for.
     deadline = time.monotonic() + SECONDS_TO_STOP
-    waiting = [job for job in jobs.pending if job.id is not None]
     while waiting and time.monotonic() < deadline:
-        running = []
-        for job in waiting:
-            with suppress(JobFailed, *tolerated):
-                if jobs.collect(job) is None:
-                    running.append(job)
-        waiting = running
+        waiting = [job for job in waiting if is_running(job, stop=False)]
         time.sleep(0.25 if waiting else 0)
+    if errors:
+        raise DeviceError(
+            f"{errors[0]}\nStill pending: {counted(len(jobs.pending), 'job')}. "
+            "Add --abandon to give up any that cannot be stopped."
+        )

@@ -175,3 +175,11 @@ def test_another_chip_at_the_same_address_adds_nothing(server, proxy, tmp_path):
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
     with pytest.raises(InputError, match="fingerprint"), serving("x8-sim", tmp_path / "other"):
         pass
+
+
+def test_one_job_in_trouble_does_not_keep_the_others_running(tmp_path):
+    with serving("x8-sim", tmp_path / "s", working=False) as server, Proxy(server.port) as proxy:
+        as_json("run", small_experiment(tmp_path, proxy.port, inputs=3), "--yes", "--detach")
+        proxy.inject("status", refusal(404))
+        assert "Still pending: 1 job." in invoke("cancel", "small.zarr").stderr
+        assert [job["status"] for job in jobs_on(server.port)] == ["open", *["cancelled"] * 2]
