@@ -86,7 +86,7 @@ def _levels(profile: DeviceProfile, max_r: float | None) -> Floats:
         raise InputError(f"max_r = {max_r} must be above 0 and at most {MAX_R:g}.")
     allowed = profile.sources.squeezing_levels
     if allowed is None:
-        return np.array([0, 0.5, 1]) * (max_r or DEFAULT_FIXED_R)
+        return np.linspace(0, max_r or DEFAULT_FIXED_R, 3)
     levels = np.array(sorted({r for r in allowed if r <= (max_r or MAX_R)}), float)
     if not levels.any():
         limit = "" if max_r is None else f" up to max_r = {max_r:g}"

@@ -4,11 +4,10 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from photonqrc.cli.common import Json, show
+from photonqrc.wording import duration
 
 if TYPE_CHECKING:
     from photonqrc.spec.profile import DeviceProfile
-
-UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
 
 def devices(as_json: Json = False) -> None:
@@ -62,10 +61,5 @@ def _calibration(chip: "DeviceProfile") -> tuple[dict[str, Any] | None, str]:
         "from simulated shots": facts["in_force"] and record.simulated,
         "a later fit failed": facts["later_fit_failed"],
     }
-    return facts, ", ".join([_age(seconds), *(words for words, holds in remarks.items() if holds)])
-
-
-def _age(seconds: float) -> str:
-    unit, length = next((each for each in UNITS if seconds >= 2 * each[1]), UNITS[-1])
-    count = int(seconds // length)
-    return f"{count} {unit}{'s' * (count != 1)} old"
+    age = f"{duration(seconds)} old"
+    return facts, ", ".join([age, *(words for words, holds in remarks.items() if holds)])

@@ -1,7 +1,9 @@
 """How near a fitted twin is to its hidden chip. The tests and the benchmark share these."""
 
 import os
+from collections import Counter
 from contextlib import chdir, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from unittest import mock
 
@@ -10,7 +12,9 @@ import numpy as np
 import photonqrc as qrc
 from photonqrc.calibration.fitting import fit_twin
 from photonqrc.calibration.probes import unprobed_circuits
+from photonqrc.devices.simulator import Simulator
 from photonqrc.model.exact import exact_features
+from photonqrc.seeds import derive_seed
 from photonqrc.spec.calibration import INPUT, OUTPUT, SCALE
 from tests.calibration.hidden_chips import probed
 
@@ -62,14 +66,28 @@ def feature_errors(model, chip):
     return np.array([np.linalg.norm(error[:, k]) / np.linalg.norm(true[:, k]) for k in orders])
 
 
+class Seeded(Simulator):
+    """Shots that follow from the circuit and how often it came, and not from the server's seeds."""
+
+    def __init__(self, profile):
+        super().__init__(profile)
+        self.seen = Counter()
+
+    def submit(self, key, batch):
+        circuit = np.hstack([batch.circuits.squeezing, batch.circuits.phases]).round(6)
+        self.seen[name := str(circuit.tolist())] += 1
+        seed, zero = derive_seed(self.seen[name], name), 0 * batch.index
+        return super().submit(key, replace(batch, seed=seed, index=zero, first_shot=zero))
+
+
 @contextmanager
-def served(chip, folder):
+def served(chip, folder, driver=Simulator):
     """Work in `folder`, with `chip` behind RemoteEngine on 127.0.0.1. Gives its profile."""
     from tests.hardware.rig import environment, remote, serving
 
     with (
         chdir(folder),
-        serving(chip, folder / "server") as server,
+        serving(driver(chip), folder / "server") as server,
         mock.patch.dict(os.environ, environment(folder, server.port)),
     ):
         yield remote(server.port, chip.nominal())
