@@ -27,6 +27,7 @@ from photonqrc.data.shot_files import (
 )
 from photonqrc.data.shot_source import Piece, ShotFile, ShotOptions
 from photonqrc.errors import InputError, LimitError
+from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
 from photonqrc.run import Run, open_run
 from photonqrc.spec.data import MAX_ROWS, Data
@@ -74,7 +75,7 @@ def import_shots(
             "--target, --kind and --table describe a table. Name it with --inputs FILE."
         )
     design = None if experiment is None else load_experiment(experiment)
-    settings = {"file": Path(inputs or "").expanduser(), **keys, **(table or {})}
+    settings = {"file": user_path(inputs or ""), **keys, **(table or {})}
     data = Data.parse(settings, "import") if design is None else design.data
 
     reading_options = ShotOptions.parse(options, "import")

@@ -9,11 +9,11 @@ from photonqrc.data.examples import load_examples
 from photonqrc.errors import InputError
 from photonqrc.model.abilities import check_circuits
 from photonqrc.model.encoding import (
+    check_declared_range,
     circuits_at,
     default_encoding,
     encode,
     fit_encoder,
-    outside_range,
 )
 from photonqrc.model.sensitivity import check_sensitivity
 from photonqrc.seeds import new_seed
@@ -40,6 +40,15 @@ def prepare(
     """
     experiment = load_experiment(experiment)
     profile = load_profile(experiment.device if device is None else device)
+    try:
+        return _set_up(experiment, profile, earlier)
+    except InputError as mistake:
+        if experiment.source is None:
+            raise
+        raise type(mistake)(f"{experiment.source}: {mistake}") from None
+
+
+def _set_up(experiment: Experiment, profile: DeviceProfile, earlier: Setup | None) -> Setup:
     lender = None if experiment.reservoir is None else _lender(experiment, profile)
     seed = experiment.seed
     if seed is None:
@@ -55,10 +64,18 @@ def prepare(
         # A stratified split follows the target, and another target must not move it.
         examples = replace(examples, is_train=earlier.examples.is_train)
 
+    check_declared_range(encoding, examples.inputs)
     if lender is not None and lender.encoder is not None:
         encoder = lender.encoder
     else:
-        encoder = _fit(experiment, profile, encoding, examples, seed)
+        encoder = fit_encoder(
+            profile,
+            encoding,
+            examples.inputs[examples.is_train],
+            unitary=experiment.unitary,
+            seed=seed,
+            task_range=examples.input_range,
+        )
     circuits = encode(encoder, examples.inputs)
     check_circuits(profile, circuits)
     check_sensitivity(profile, encoder, resolve_order(profile.modes, experiment.max_order))
@@ -121,31 +138,6 @@ def _same_rows_held_out(experiment: Experiment, examples: Examples, earlier: Set
     if not same_inputs or before is None:
         return False
     return (experiment.data.train, experiment.data.test) == (before.data.train, before.data.test)
-
-
-def _fit(
-    experiment: Experiment,
-    profile: DeviceProfile,
-    encoding: Encoding,
-    examples: Examples,
-    seed: int,
-) -> Encoder:
-    rows = examples.inputs[examples.is_train]
-    encoder = fit_encoder(
-        profile,
-        encoding,
-        rows,
-        unitary=experiment.unitary,
-        seed=seed,
-        task_range=examples.input_range,
-    )
-    if outside := int(outside_range(encoder, rows).sum()):
-        raise InputError(
-            f"{outside} training rows lie beyond encoding.range = {list(encoding.range or ())}: "
-            f"their values go from {rows.min():g} to {rows.max():g}. Widen the range, or leave it "
-            "out to have it learnt."
-        )
-    return encoder
 
 
 def _reference_share(experiment: Experiment, profile: DeviceProfile, inputs: int) -> float:

@@ -15,6 +15,7 @@ from photonqrc.devices.contract import open_device
 from photonqrc.devices.simulator import Simulator
 from photonqrc.errors import InputError, LimitError, PhotonQRCError
 from photonqrc.model.sampling import sample_counts
+from photonqrc.paths import user_path
 from photonqrc.run import RunLike, open_run
 from photonqrc.seeds import new_seed
 from photonqrc.spec.calibration import CalibrationRecord, same_chip
@@ -75,7 +76,7 @@ def calibrate(
         raise InputError(f"Runs are written to local folders, and {out} is a URL.")
     # A damaged record is reported before anything is spent.
     records = records_of(profile)
-    path = _next_run(profile, records) if out is None else Path(out).expanduser()
+    path = _next_run(profile, records) if out is None else user_path(out)
     earlier = StoredRun(path).setup.record if holds_something(path) else None
     continued = earlier.shots_asked[-1:] if earlier is not None and shots is None else ()
     record = RunRecord(

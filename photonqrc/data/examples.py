@@ -23,6 +23,7 @@ from photonqrc.data.table import Table, read_table
 from photonqrc.data.targets import classes_of, read_targets
 from photonqrc.data.tasks import TASKS
 from photonqrc.errors import InputError
+from photonqrc.paths import user_path
 from photonqrc.spec.data import Data, Examples, TableOptions, Targets
 
 _IF_TEXT = "Correct it or, if this column is no input, name it in target or leave it out of columns"
@@ -66,7 +67,7 @@ def load_targets(
     names = [columns] if isinstance(columns, str) else list(columns)
     if not names:
         raise InputError(f"{file}: name the column to use as the target.")
-    table = read_table(Path(file).expanduser(), TableOptions.parse(options, file), names)
+    table = read_table(user_path(file), TableOptions.parse(options, file), names)
     chosen = table.find_all(names)
     if examples is not None:
         check_row_count(table, len(examples))

@@ -11,6 +11,7 @@ from photonqrc.data.shot_arrays import open_hdf5, open_npy, open_npz, read_array
 from photonqrc.data.shot_source import ShotFile, ShotOptions, check_one_order, natural_key
 from photonqrc.data.shot_text import read_text
 from photonqrc.errors import InputError, LimitError
+from photonqrc.paths import user_path
 from photonqrc.spec.profile import MAX_MODES
 
 FilesLike = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -33,7 +34,7 @@ def find_shot_files(
     if not all(isinstance(name, str | os.PathLike) for name in given):
         raise InputError("Give shot files by their paths. For an array, use Counts.from_shots.")
     unwanted = {path.resolve() for path in leave_out}
-    paths = [path for name in given for path in _expanded(Path(name).expanduser())]
+    paths = [path for name in given for path in _expanded(user_path(name))]
     places = {path: path.resolve() for path in paths}
     paths = [path for path in paths if places[path] not in unwanted]
     if not paths:

@@ -116,6 +116,21 @@ def drives_of(encoder: Encoder, inputs: Floats) -> Floats:
     return projected
 
 
+def check_declared_range(encoding: Encoding, inputs: Floats) -> None:
+    """A range that the user gave is a promise about the inputs. Only a learnt one clips."""
+    if encoding.range is None or not inputs.size:
+        return
+    low, high = encoding.range
+    slack = _ROUNDING * (high - low)
+    if inputs.min() < low - slack or inputs.max() > high + slack:
+        row, column = np.argwhere((inputs < low - slack) | (inputs > high + slack))[0]
+        raise InputError(
+            f"Input {row} has {inputs[row, column]} in column {column}, beyond encoding.range = "
+            f"[{low:g}, {high:g}]; the inputs go from {inputs.min():g} to {inputs.max():g}. Widen "
+            "the range, or leave it out to have it learnt from the training rows."
+        )
+
+
 def outside_range(encoder: Encoder, inputs: Floats) -> Bools:
     """Which inputs `encode` clips to the edge of the range, to keep the chip within its limits."""
     if encoder.kind == "states":

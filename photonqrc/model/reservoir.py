@@ -18,7 +18,13 @@ from photonqrc.counts.features import feature_names, resolve_order
 from photonqrc.counts.labelled import label_features
 from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError
-from photonqrc.model.encoding import default_encoding, encode, fit_encoder, outside_range
+from photonqrc.model.encoding import (
+    check_declared_range,
+    default_encoding,
+    encode,
+    fit_encoder,
+    outside_range,
+)
 from photonqrc.model.exact import exact_features
 from photonqrc.model.sampling import sample_counts
 from photonqrc.model.sensitivity import check_sensitivity
@@ -123,18 +129,20 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         rows = validate_data(self, X, dtype=np.float64)
         self.profile_ = load_profile(self.device)
         self.seed_ = new_seed() if self.seed is None else self.seed
-        encoding = default_encoding(self.profile_)
+        self.encoding_ = default_encoding(self.profile_)
         if self.encoding is not None:
-            encoding = Encoding.parse(self.encoding, "encoding")
+            self.encoding_ = Encoding.parse(self.encoding, "encoding")
+        check_declared_range(self.encoding_, rows)
         self._call_seeds = stream(self.seed_, "shots")
         self.encoder_ = fit_encoder(
-            self.profile_, encoding, rows, unitary=self.unitary, seed=self.seed_
+            self.profile_, self.encoding_, rows, unitary=self.unitary, seed=self.seed_
         )
 
     def _circuits(self, X: ArrayLike) -> Circuits:
         if not self.__sklearn_is_fitted__():
             self._set_up(X)
         rows = validate_data(self, X, dtype=np.float64, reset=False)
+        check_declared_range(self.encoding_, rows)
         if clipped := int(outside_range(self.encoder_, rows).sum()):
             warnings.warn(
                 f"{clipped} of {len(rows)} inputs lie beyond the encoding's range, and drive the "
@@ -151,7 +159,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class ClippedInputsWarning(UserWarning):
-    """Some inputs lay beyond the range that the encoding was given or learnt."""
+    """Some inputs lay beyond the range that the encoding learnt from its training rows."""
 
 
 def _whole_shots(shots: object) -> int:

@@ -10,6 +10,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from photonqrc.errors import InputError
+from photonqrc.paths import user_path
 from photonqrc.report.drawing import GREY, literal, styled
 
 PANELS = {
@@ -30,7 +31,7 @@ def plot_history(history: xr.Dataset, path: str | Path) -> None:
     A failed fit is a dotted line at its time. Simulated and measured shots never share a plot:
     where there are both, the measured ones are drawn.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     if path.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
         raise InputError(f"{path} names no kind of image. End it in .png, .svg or .pdf.")
     simulated = bool(history["simulated"].all())

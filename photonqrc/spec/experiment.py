@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from photonqrc.errors import InputError
+from photonqrc.paths import user_path
 from photonqrc.spec.base import AnyCase, Frozen, Number, OneOrMany, Whole, read_toml
 from photonqrc.spec.data import Data
 from photonqrc.spec.lookup import is_path, locate
@@ -34,10 +35,10 @@ class Encoding(Frozen):
     kind: Annotated[Literal["squeezing", "phase", "states"], AnyCase] = "squeezing"
     #: The input values that map onto no drive and full drive.
     range: tuple[Number, Number] | None = None
-    max_db: Number | None = Field(None, gt=0, le=MAX_R * DB_PER_R)
-    max_r: Number | None = Field(None, gt=0, le=MAX_R)
+    max_db: Number | None = Field(default=None, gt=0, le=MAX_R * DB_PER_R)
+    max_r: Number | None = Field(default=None, gt=0, le=MAX_R)
     #: The radians that a phase moves over the input range.
-    span: Number | None = Field(None, gt=0, le=2 * math.pi)
+    span: Number | None = Field(default=None, gt=0, le=2 * math.pi)
     #: The fixed r of each source, while inputs drive the phases.
     squeezing: Annotated[tuple[Squeezing, ...], OneOrMany] | None = None
 
@@ -63,23 +64,25 @@ class Experiment(Frozen):
     device: str
     shots: Whole = Field(ge=1, le=MAX_SHOTS)
     #: Left out: drawn once, and reused on a rerun.
-    seed: Whole | None = Field(None, ge=0, lt=2**63)
+    seed: Whole | None = Field(default=None, ge=0, lt=2**63)
     #: "haar", "identity", or a .npy file.
     unitary: str = "haar"
-    max_order: Whole | None = Field(None, ge=1)
+    max_order: Whole | None = Field(default=None, ge=1)
     #: An earlier run whose unitary, encoding and input scaling these inputs go through.
     reservoir: Path | None = None
     #: Left out: the kind that the data and the device call for, with its defaults.
     encoding: Encoding | None = None
     #: Shots of a reference circuit, as a share of all shots. Left out: 2% in long hardware runs.
-    reference_share: Number | None = Field(None, ge=0, le=0.5)
+    reference_share: Number | None = Field(default=None, ge=0, le=0.5)
     data: Data
+    #: The file that these settings were read from.
+    source: Path | None = None
 
     def rooted_at(self, folder: Path) -> Self:
         """A copy whose paths are taken relative to `folder`."""
 
         def rooted(path: str | Path) -> Path:
-            return folder / Path(path).expanduser()
+            return folder / user_path(path)
 
         named = self.unitary.strip().lower()
         paths: dict[str, Any] = {
@@ -107,7 +110,7 @@ def load_experiment(experiment: ExperimentLike) -> Experiment:
         raise InputError(
             f"{path} has lists, which make it a sweep. Use: photonqrc sweep {experiment}"
         )
-    return Experiment.parse(settings, path).rooted_at(path.parent)
+    return Experiment.parse(settings | {"source": path}, path).rooted_at(path.parent)
 
 
 def _is_sweep(settings: dict[str, Any]) -> bool:

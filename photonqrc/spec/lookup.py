@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from photonqrc.errors import InputError
+from photonqrc.paths import user_path
 
 _PACKAGE = Path(__file__).parents[1]
 # The build moves devices/ and runs/ into the package; in a checkout they lie beside it.
@@ -23,7 +24,7 @@ def is_path(name: str | Path) -> bool:
 def locate(name: str | Path, folder: str, what: str) -> Path:
     """The file that `name` stands for: a path, or a name in `folder`, in any letter case."""
     known = named_files(folder)
-    path = Path(name).expanduser()
+    path = user_path(name)
     if is_path(name):
         if path.is_file():
             return path
@@ -46,5 +47,5 @@ def default_place(experiment: object, suffix: str) -> Path:
     if not isinstance(experiment, str | Path):
         raise InputError("An experiment that is not a file needs out, the place for its results.")
     # Every way to spell one experiment leads to one place, or its shots would be taken twice.
-    folder = Path(experiment).expanduser().parent if is_path(experiment) else Path("runs")
+    folder = user_path(experiment).parent if is_path(experiment) else Path("runs")
     return folder / (locate(experiment, "runs", "experiment").stem + suffix)

@@ -36,7 +36,8 @@ def estimate_on_cluster(
             raise StoreError(
                 f"On a worker: {error}\nEvery worker must find the run at the same path or URL."
             ) from None
-    return xr.concat(parts, "input").assign_coords(input=np.arange(blocks.n_circuits))
+    whole: xr.Dataset = xr.concat(parts, "input")
+    return whole.assign_coords(input=np.arange(blocks.n_circuits))
 
 
 def _estimate(

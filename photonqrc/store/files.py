@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from photonqrc.errors import StoreError
+from photonqrc.paths import user_path
 
 
 class Folder:
     """Read-only access to the files of a run. It can be pickled, and holds nothing open."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path: Path | str = path if is_url(path) else Path(path).expanduser()
+        self.path: Path | str = path if is_url(path) else user_path(path)
         self._remote: Any = None
         if is_url(path):
             import fsspec

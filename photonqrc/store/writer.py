@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from photonqrc.counts.table import Counts
 from photonqrc.errors import StoreError
+from photonqrc.paths import user_path
 from photonqrc.spec.data import Targets
 from photonqrc.spec.setup import RunRecord, Setup
 from photonqrc.store.blocks import Blocks, GrowingBlocks, JobStamp, checked_counts
@@ -52,7 +53,7 @@ def _new_run(path: str | Path, setup: Setup) -> Iterator[Path]:
 def _local(path: str | Path) -> Path:
     if is_url(path):
         raise StoreError(f"{path} is a URL, and those are read-only. Write to a local folder.")
-    return Path(path).expanduser()
+    return user_path(path)
 
 
 class _State:

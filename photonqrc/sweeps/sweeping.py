@@ -16,6 +16,7 @@ from photonqrc.analysis.training import train
 from photonqrc.cluster import Scheduler, connected
 from photonqrc.data.export import write_csv
 from photonqrc.errors import InputError
+from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
 from photonqrc.run import Run
 from photonqrc.spec.lookup import default_place
@@ -46,7 +47,7 @@ def sweep(
     why.
     """
     grid, method = load_grid(experiment), resolve_method(method)
-    folder = default_place(experiment, ".sweep") if out is None else Path(out).expanduser()
+    folder = default_place(experiment, ".sweep") if out is None else user_path(out)
     rows: list[dict[str, float]] = []
     notes: dict[str, str] = {}
     shots_new = 0

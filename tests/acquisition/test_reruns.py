@@ -101,12 +101,6 @@ def test_new_inputs_go_through_an_earlier_reservoir(tmp_path, out):
     assert second.exact().values == pytest.approx(first.exact().values[[4, 9]], rel=1e-12)
 
 
-def test_training_rows_beyond_a_given_range_are_refused(out):
-    with pytest.raises(InputError, match=r"beyond encoding.range = \[0.0, 0.5\]"):
-        qrc.acquire(SMALL | {"encoding": {"range": [0, 0.5]}}, out)
-    assert not out.exists()
-
-
 def test_a_second_writer_is_refused(out):
     qrc.acquire(SMALL, out)
     with RunWriter(out), pytest.raises(StoreError, match="another writer"):

@@ -40,6 +40,12 @@ def test_the_scaling_of_the_first_inputs_is_kept():
         reservoir.exact(X[:1] + 9)
 
 
+def test_an_input_beyond_a_declared_range_is_refused():
+    reservoir = qrc.Reservoir("sim5", encoding=ENCODING).fit(X)
+    with pytest.raises(InputError, match=r"Input 0 has -0.5 in column 2, beyond .* \[0, 1\]"):
+        reservoir.exact([[0, 1, -0.5, 0, 0]])
+
+
 def test_a_new_unitary_takes_effect():
     reservoir = qrc.Reservoir("sim5", encoding=ENCODING, seed=1)
     reservoir.exact(X)
