@@ -39,7 +39,7 @@ def alarms():
 
 def fitted():
     """Each hidden chip is calibrated with 1e7 shots, and then runs 5 inputs of 1e7 shots."""
-    for modes, chips in ((6, 200), (8, 100)):
+    for modes, chips in ((4, 200), (8, 20)):
         p_values = [measures.fitted_twin(seed, modes, 5, 10**7) for seed in range(chips)]
         strict, blind = map(passed, np.transpose(p_values))
         print(f"{modes} modes: {strict} pass at tolerance 0, and {blind} without the covariance")

@@ -88,6 +88,8 @@ def validate_counts(
     observed, patterns = events.count(source, pairs)
     shots = shots_by_circuit(source).astype(float)
     comparison = Comparison(twin, covariance, circuits, events, shots, observed, tolerance)
+    if covariance is not None:
+        comparison = comparison.below_saturation()
 
     numbers = np.arange(len(shots)) if numbers is None else numbers
     found = findings(comparison)
@@ -95,7 +97,7 @@ def validate_counts(
     p_value = min([f.p_value for f in found.values()] + [r.p_value for r in ratios.values()])
     changes = smallest_changes(comparison)
     failed = p_value < FALSE_ALARMS
-    conclusive = failed or changes[-events.largest_total] < BLIND
+    conclusive = failed or changes[-comparison.events.largest_total] < BLIND
     cause = _cause(comparison, found, ratios, numbers) if failed else Cause("", "")
     scalars = {
         "consistent": conclusive and not failed,

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from photonqrc.arrays import Floats, Ints
+from photonqrc.calibration.evidence import CAP
 from photonqrc.calibration.validation_events import Events
 from photonqrc.spec.calibration import DARK, OUTPUT, Parameters
 from photonqrc.spec.circuits import Circuits
@@ -96,6 +97,26 @@ class Comparison:
         shots, observed, expected = (a.sum(axis=0, keepdims=True) for a in self.singly[:3])
         slopes = self._group_slopes.sum(axis=1, keepdims=True)
         return Cells(shots, observed, expected, self._variance(slopes))
+
+    def below_saturation(self) -> Self:
+        """Without the counts from which a detector seems to saturate, if above those of the fit.
+
+        A calibration cannot see a ceiling that its probes seldom reached, and a longer run can.
+        """
+        events = self.events
+        seen, due = (
+            shots[: events.modes * len(events.levels)].reshape(-1, events.modes)
+            for shots in (self.observed.sum(axis=0), self.shots @ self.chances)
+        )
+        missing = ((seen == 0) & (due > 1)).any(axis=1) & (events.levels > CAP)
+        if not missing.any():
+            return self
+        levels = events.levels[: missing.argmax()]
+        total = min(events.largest_total, int(levels[-1]))
+        fewer = replace(events, levels=levels, largest_total=total)
+        kept = set(fewer.each)
+        observed = self.observed[:, [event in kept for event in events.each]]
+        return replace(self, events=fewer, observed=observed)
 
     def worst_circuit(self) -> int:
         _, observed, expected, _ = (values[:, : self.events.n_simple] for values in self.singly)

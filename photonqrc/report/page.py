@@ -13,6 +13,7 @@ from jinja2 import Environment, StrictUndefined
 from photonqrc.acquisition.status import run_info
 from photonqrc.analysis.methods import resolve_method
 from photonqrc.data.export import replacing
+from photonqrc.errors import InputError
 from photonqrc.progress import progress_bar
 from photonqrc.report.capacity import capacity_section
 from photonqrc.report.drawing import data_url, styled
@@ -39,6 +40,8 @@ def write_report(
     analyses += [photons_section, features_section, readout, capacity_section]
     place = run.path.resolve() if isinstance(run.path, Path) else Path(PurePosixPath(run.path).name)
     out = place.with_name(place.name.removesuffix(".zarr") + ".html") if out is None else Path(out)
+    if out.exists() and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out} exists and is not a page. Give a name that ends in .html.")
     facts = run_info(run)
     with (
         styled(),

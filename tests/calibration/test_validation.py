@@ -17,7 +17,7 @@ from photonqrc.calibration.validation_events import Events
 from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.chip import light_of
-from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT
+from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT, Parameters
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import load_profile
 from tests.acquisition.runs import SMALL
@@ -173,6 +173,13 @@ def test_bright_light_is_held_to_the_same_tolerance():
 def test_saturation_that_the_twin_lacks_is_named():
     chip = LOSSY.changed(detectors=LOSSY.detectors.changed(saturation=2))
     assert "never counts 3" in judged(LOSSY, chip, 3, 10**7).cause
+
+
+def test_a_ceiling_that_a_calibration_could_miss_does_not_fail_its_twin():
+    chip = LOSSY.changed(detectors=LOSSY.detectors.changed(saturation=4))
+    certain = np.zeros((len(Parameters(LOSSY)),) * 2)
+    assert not judged(LOSSY, chip, 3, 10**9).consistent
+    assert judged(LOSSY, chip, 3, 10**9, covariance=certain, tolerance=0).consistent
 
 
 def test_shots_of_the_wrong_inputs_fail_however_few_each_has():
