@@ -13,6 +13,7 @@ from photonqrc.devices.cluster import ClusterSimulator
 from photonqrc.devices.contract import Device, open_device
 from photonqrc.devices.simulator import Simulator
 from photonqrc.errors import InputError
+from photonqrc.paths import user_path
 from photonqrc.run import Run
 from photonqrc.spec.experiment import ExperimentLike, load_experiment
 from photonqrc.spec.lookup import default_place
@@ -86,7 +87,7 @@ def _place(experiment: ExperimentLike, out: str | Path | None, dry_run: bool) ->
     if out is not None:
         if "://" in str(out):
             raise InputError(f"Runs are written to local folders, and {out} is a URL.")
-        path = Path(out).expanduser()
+        path = user_path(out)
         is_real = dry_run and holds_something(path) and not StoredRun(path).setup.record.dry_run
         return path.with_suffix(DRY_RUN_SUFFIX) if is_real else path
     return default_place(experiment, DRY_RUN_SUFFIX if dry_run else ".zarr")
