@@ -48,11 +48,11 @@ def plan(
       `curve_shots_total` and `curve_chip_seconds`;
     - `limit`, the value with exact features.
 
-    A target adds `reachable` and the following, which are NaN if no number of shots reaches it:
+    A target adds `reachable` and the following, which are NaN where no number of shots will do:
 
-    - `shots` an input to acquire, at which half of all runs reach the target and 95% fall between
+    - `shots` an input to acquire, at which 97.5% of runs reach the target and 95% fall between
       `low` and `high`, with `shots_total` and `chip_seconds`;
-    - `shots_low` and `shots_high`, at which 2.5% and 97.5% of runs reach it.
+    - `shots_typical`, the fewer shots at which half of all runs reach it.
     """
     targets = dict(zip(MEASURES, (r2, nmse, accuracy, bits, resolvable), strict=True))
     measure, target = _target(targets, measure)
@@ -69,7 +69,7 @@ def plan(
     forecasts = [Forecast(setup, question, PILOTS // len(setups), seed) for setup in setups]
     limit = np.median([forecast.limit() for forecast in forecasts])
 
-    points = len(CURVE_SHOTS) + (0 if target is None else REFINEMENTS)
+    points = len(CURVE_SHOTS) + (0 if target is None else REFINEMENTS + 1)
     with progress_bar("Simulating", points * REPEATS, progress) as advance:
 
         def simulate(shots: int, repeat: int) -> float:

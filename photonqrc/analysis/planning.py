@@ -1,6 +1,6 @@
 """Finding the shots at which a noisy measure reaches a target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,8 @@ CURVE_SHOTS = tuple(10**power for power in range(1, 11))
 MORE_SHOTS = (10**11, 10**12, MAX_SHOTS)
 REFINEMENTS = 3
 TINY = 1e-300
+#: Averaging must not round a score that equals the target to one just below it.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -50,40 +52,65 @@ class ShotSearch:
         """The typical value, and where 95% of runs fall, at each power of ten."""
         for shots in CURVE_SHOTS:
             self._add(shots)
-        merits = np.array([self._merits[shots] for shots in CURVE_SHOTS])
-        middle = merits.mean(axis=1)
-        reach = np.array([_half_width([row], self._repeats) for row in merits])
+        middle = np.mean([self._merits[shots] for shots in CURVE_SHOTS], axis=1)
+        reach = np.array([self._reach([shots]) for shots in CURVE_SHOTS])
         low, high = np.sort(self._scale.value([middle - reach, middle + reach]), axis=0)
         columns = {"curve": self._scale.value(middle), "curve_low": low, "curve_high": high}
         variables = {name: ("at_shots", column) for name, column in columns.items()}
         return xr.Dataset(variables, {"at_shots": list(CURVE_SHOTS)})
 
     def solve(self, target: float) -> dict[str, float]:
-        """The shots at which a typical run reaches `target`, and 95% intervals. Follows `curve`."""
+        """The `shots` at which 97.5% of runs reach `target`, and `shots_typical`, where half do.
+
+        95% of runs with `shots` lie from `low` to `high`. NaN means no shots do. Follows `curve`.
+        """
         goal = float(self._scale.merit(target))
         if self._crossing(goal) == CURVE_SHOTS[0]:
             self._add(FEWEST_SHOTS)
-        for shots in MORE_SHOTS:
-            if self._crossing(goal) == np.inf:
-                self._add(shots)
+        self._extend(goal)
         near = set()
         for _ in range(REFINEMENTS):
             if (guess := self._crossing(goal)) < np.inf:
                 near.add(int(guess))
                 self._add(int(guess))
-        if (needed := self._crossing(goal)) == np.inf:
-            return dict.fromkeys(("shots", "shots_low", "shots_high", "low", "high"), np.nan)
-        reach = _half_width([np.array(self._merits[shots]) for shots in near], self._repeats)
-        # Even the fewest shots may do better than was asked.
-        expected = max(goal, self._rising()[1][0])
-        low, high = np.sort(self._scale.value([expected - reach, expected + reach]))
-        return {
-            "shots": needed,
-            "shots_low": self._crossing(goal - reach),
-            "shots_high": self._crossing(goal + reach),
-            "low": low,
-            "high": high,
-        }
+        answer = dict.fromkeys(("shots", "shots_typical", "low", "high"), np.nan)
+        if (typical := self._crossing(goal)) == np.inf:
+            return answer
+        safe, expected, reach = self._safe(goal, self._reach(near))
+        answer["shots_typical"] = min(typical, safe)
+        if safe < np.inf:
+            low, high = np.sort(self._scale.value([expected - reach, expected + reach]))
+            answer |= {"shots": float(safe), "low": low, "high": high}
+        return answer
+
+    def _safe(self, goal: float, reach: float) -> tuple[float, float, float]:
+        """Shots whose merit passes `goal` by the spread of runs, that merit, and the spread."""
+        self._extend(goal + reach)
+        if (guess := self._crossing(goal + reach)) < np.inf:
+            self._add(int(guess))
+        if (safe := self._crossing(goal + reach)) < np.inf:
+            shots, merits = self._rising()
+            return safe, float(np.interp(np.log(safe), np.log(shots), merits)), reach
+        # The curve ends within `reach` of the goal, but with more shots the runs agree better.
+        for tried, runs in sorted(self._merits.items()):
+            merit, reach = float(np.mean(runs)), self._reach([tried])
+            if merit - reach >= goal - ROUNDING:
+                return tried, merit, reach
+        return np.inf, np.nan, np.nan
+
+    def _extend(self, goal: float) -> None:
+        for shots in MORE_SHOTS:
+            if shots not in self._merits and self._crossing(goal) == np.inf:
+                self._add(shots)
+
+    def _reach(self, near: Iterable[int]) -> float:
+        """Half of Student's 95% interval for one more run, from the runs at the shots `near`."""
+        from scipy.special import stdtrit
+
+        groups = [self._merits[shots] for shots in near]
+        freedom = sum(len(group) - 1 for group in groups)
+        variance = sum(len(group) * np.var(group) for group in groups) / freedom
+        return float(stdtrit(freedom, 0.975) * np.sqrt(variance * (1 + 1 / self._repeats)))
 
     def _add(self, shots: int) -> None:
         done = self._merits.setdefault(shots, [])
@@ -91,31 +118,25 @@ class ShotSearch:
         done.extend(self._scale.merit(values))
 
     def _rising(self) -> tuple[Floats, Floats]:
-        """The shots tried, and the rising curve that is nearest to their mean merits."""
+        """The shots tried up to the best, and the rising curve nearest to their mean merits.
+
+        A score can fall again with more shots, where their noise kept a readout from overfitting.
+        """
         from scipy.optimize import isotonic_regression
 
         shots = sorted(self._merits)
         means = [np.mean(self._merits[each]) for each in shots]
+        shots = shots[: np.argmax(means) + 1]
         weights = [len(self._merits[each]) for each in shots]
-        return np.array(shots, float), isotonic_regression(means, weights=weights).x
+        return np.array(shots, float), isotonic_regression(means[: len(shots)], weights=weights).x
 
     def _crossing(self, goal: float) -> float:
         """The fewest shots, rounded up to three digits, at which that curve reaches `goal`."""
         shots, merits = self._rising()
-        # Averaging must not round a score that equals the target to one just below it.
-        above = int(np.searchsorted(merits, goal - 1e-12))
+        above = int(np.searchsorted(merits, goal - ROUNDING))
         if above in (0, len(shots)):
             return np.inf if above else float(shots[0])
         pair = slice(above - 1, above + 1)
         power = np.interp(goal, merits[pair], np.log10(shots[pair]))
         unit = 10.0 ** max(0, int(power) - 2)
         return float(np.ceil(10**power / unit - 1e-9) * unit)
-
-
-def _half_width(groups: list[Floats], repeats: int) -> float:
-    """Half of Student's 95% interval for one more run, about a mean of `repeats` runs."""
-    from scipy.special import stdtrit
-
-    freedom = sum(len(group) - 1 for group in groups)
-    variance = sum(len(group) * group.var() for group in groups) / freedom
-    return float(stdtrit(freedom, 0.975) * np.sqrt(variance * (1 + 1 / repeats)))

@@ -19,6 +19,9 @@ from photonqrc.spec.profile import DeviceProfile
 
 #: What sampling all inputs once may cost, by the sampler's own estimate.
 SECONDS_A_DRAW = 0.1
+#: Or this many times the cost of the fewest shots, which is mostly set-up. Small pilots miss the
+#: noise of rare coincidences, and the plan then promises too much.
+TIMES_THE_FEWEST = 3
 MAX_VALUES = 20_000_000
 PILOT_SHOTS = tuple(factor * 10**power for power in range(2, 8) for factor in (1, 3))
 
@@ -59,9 +62,9 @@ class Rehearsal:
         self._pilots, self._seed = pilots, seed
         self._pilot_errors: dict[int, Floats] = {}
         self.exact = exact_features(profile, circuits, order)[:, :n_features]
-        budget = SECONDS_A_DRAW / len(circuits)
-        cheap = (s for s in PILOT_SHOTS if sampling_cost(profile, circuits, s)[0] <= budget)
-        self.pilot_shots = max(cheap, default=PILOT_SHOTS[0])
+        costs = {s: sampling_cost(profile, circuits, s)[0] * len(circuits) for s in PILOT_SHOTS}
+        budget = max(SECONDS_A_DRAW, TIMES_THE_FEWEST * costs[PILOT_SHOTS[0]])
+        self.pilot_shots = max(shots for shots, cost in costs.items() if cost <= budget)
         self._rare = self.exact.mean(axis=0) * self.pilot_shots * pilots < 1
 
     def draw(self, shots: int, repeat: int, part: int = 0) -> Draw:

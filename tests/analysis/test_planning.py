@@ -7,6 +7,7 @@ from photonqrc.acquisition.acquiring import acquire
 from photonqrc.acquisition.planning import plan
 from photonqrc.acquisition.preparing import prepare
 from photonqrc.analysis import rehearsal
+from photonqrc.analysis.forecast import Forecast, Question
 from photonqrc.analysis.memory import memory_capacity
 from photonqrc.analysis.planning import Scale, ShotSearch
 from photonqrc.analysis.resolvable import resolvable_capacity
@@ -22,6 +23,7 @@ WINE = EXPERIMENT | {"data": {"task": "wine"}}
 def small_pilots(monkeypatch):
     """Quicker, and it leaves more to the scaled noise, which is what could go wrong."""
     monkeypatch.setattr(rehearsal, "SECONDS_A_DRAW", 0.01)
+    monkeypatch.setattr(rehearsal, "TIMES_THE_FEWEST", 1.5)
 
 
 def measured(run, measure, options):
@@ -46,8 +48,9 @@ def measured(run, measure, options):
 )
 def test_the_planned_shots_give_the_target(tmp_path, experiment, measure, target, options):
     result = plan(experiment, **{measure: target}, **options)
-    assert result.shots_low < result.shots < result.shots_high
-    assert result.low < target < result.high
+    assert result.shots_typical < result.shots
+    worst = -result.high if measure == "nmse" else result.low
+    assert worst >= np.copysign(target, worst) - 1e-9
     # One run in twenty falls outside, so take the middle of three. Each size has its own shots.
     sizes = [int(result.shots) + extra for extra in range(3)]
     runs = [acquire(experiment, tmp_path / f"{s}.zarr", shots=s, progress=False) for s in sizes]
@@ -66,11 +69,25 @@ def test_the_interval_holds_95_percent_of_runs_and_no_more_than_it_must():
         answer = found.solve(4.5)
         runs = np.log10(answer["shots"]) + rng.normal(0, 0.1, 200)
         covered = np.mean((answer["low"] < runs) & (runs < answer["high"]))
-        return covered, *np.log10([answer[name] for name in ("shots_low", "shots", "shots_high")])
+        powers = np.log10([answer["shots_typical"], answer["shots"]])
+        return covered, np.mean(runs >= 4.5), *powers
 
-    covered, *powers = np.mean([search(seed) for seed in range(60)], axis=0)
+    covered, reached, *powers = np.mean([search(seed) for seed in range(60)], axis=0)
     assert 0.93 < covered < 0.98
-    assert powers == pytest.approx([4.5 - 0.22, 4.5, 4.5 + 0.22], abs=0.03)
+    assert 0.96 < reached < 0.99
+    assert powers == pytest.approx([4.5, 4.5 + 0.22], abs=0.03)
+
+
+@pytest.mark.parametrize(("lasting_spread", "shots"), [(0, 10**6), (0.1, np.nan)])
+def test_a_target_near_the_limit_is_safe_only_where_runs_come_to_agree(lasting_spread, shots):
+    def simulate(shots, repeat):
+        return 5 - 1e3 / shots + (-1) ** repeat * (lasting_spread + 3 / np.sqrt(shots))
+
+    search = ShotSearch(simulate, Scale("bits"), 6)
+    search.curve()
+    answer = search.solve(4.98)
+    assert answer["shots_typical"] == pytest.approx(50_000, rel=0.2)
+    assert answer["shots"] == pytest.approx(shots, nan_ok=True)
 
 
 @pytest.mark.parametrize(("target", "shots"), [(0.1, 2), (11.5, 3.17e11), (13.5, np.nan)])
@@ -78,6 +95,17 @@ def test_targets_beyond_either_end_of_the_curve(target, shots):
     search = ShotSearch(lambda s, _: np.log10(s), Scale("bits"), 2)
     search.curve()
     assert search.solve(target)["shots"] == pytest.approx(shots, nan_ok=True)
+
+
+def test_a_score_that_falls_again_is_planned_for_before_its_peak():
+    def simulate(shots, repeat):
+        return max(4, 6 - abs(np.log10(shots) - 6)) * min(1, shots / 1e3) + (-1) ** repeat / 20
+
+    search = ShotSearch(simulate, Scale("bits"), 6)
+    search.curve()
+    answer = search.solve(5)
+    assert answer["shots_typical"] == pytest.approx(1e5, rel=0.02)
+    assert 1e5 < answer["shots"] < 2e5
 
 
 def test_scaled_pilots_have_the_noise_of_real_shots():
@@ -94,6 +122,22 @@ def test_scaled_pilots_have_the_noise_of_real_shots():
     ratio = scaled / noise()
     assert ratio[:15] == pytest.approx(1, abs=0.15)
     assert (ratio > 0.3).all()
+
+
+def test_a_costly_sampler_does_not_make_the_plan_promise_too_much(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(rehearsal, "SECONDS_A_DRAW", 0)
+    setup = prepare(EXPERIMENT | {"data": {"task": "polynomial"}})
+    forecast = Forecast(setup, Question("r2", "ridge", None, None), 6, 0)
+    shots = 3_000_000
+    assert forecast._rehearsal.pilot_shots < shots / 3
+
+    def unexplained():
+        return 1 - np.mean([forecast.at(shots, repeat) for repeat in range(15)])
+
+    scaled = unexplained()
+    forecast._rehearsal.pilot_shots = shots
+    assert scaled == pytest.approx(unexplained(), rel=0.05)
 
 
 def test_a_target_beyond_exact_features_is_not_reached():
