@@ -14,6 +14,8 @@ from photonqrc.seeds import stream
 
 #: The paper's mean error below which labels count as memorized.
 MEMORIZED_BELOW = 1e-10
+#: Its square must fit in a double.
+MAX_NOISE = 1e100
 TIE = 1e-6
 EVERY_SIZE_UP_TO = 32
 SIZE_RATIO = 1.25
@@ -44,7 +46,7 @@ def memory_of_features(
 
     - `bits`, with its quartiles `bits_low` and `bits_high`, reached at N = `best_labels`;
     - `memorized`, the largest N with ε < 1e-10, and the paper's second estimate,
-      `memorized_bits` = `memorized` × `precision_bits`;
+      `memorized_bits`: `precision_bits` a label, or with noise the largest terms of W, one a label;
     - `bound_bits`, the paper's W: Σ log2(largest value / standard error) over features, each term
       between 0 and `precision_bits`;
     - `lower_bound`, true if the inputs ran out before N log2(1/ε) had fallen from its peak;
@@ -53,8 +55,8 @@ def memory_of_features(
     clean = _table(train, "train")
     shape = clean.shape
     second = clean if fresh is None else _table(fresh, "fresh", shape)
-    if not 0 <= noise < np.inf:
-        raise InputError(f"noise = {noise} must be a finite amplitude of at least 0.")
+    if not 0 <= noise <= MAX_NOISE:
+        raise InputError(f"noise = {noise} must be an amplitude from 0 to {MAX_NOISE:g}.")
     variance = (clean - second) ** 2 / 2 if stderr is None else _table(stderr, "stderr", shape) ** 2
     relative = _relative_noise(clean, variance.mean(axis=0) + noise**2 / 3)
     del variance
@@ -74,9 +76,10 @@ def memory_of_features(
 
     result = _summary(trials, n_features, float(relative.min(initial=1)))
     precision = trials.precision(clean)
+    bits_of_weights = np.clip(bits_of(np.sort(relative)), 0, precision)
     return result.assign(
-        memorized_bits=result.memorized * precision,
-        bound_bits=np.clip(bits_of(relative), 0, precision).sum(),
+        memorized_bits=bits_of_weights[: int(result.memorized)].sum(),
+        bound_bits=bits_of_weights.sum(),
         precision_bits=precision,
         n_features=n_features,
     ).assign_attrs(labelling=labelling, noise=noise, sets=trials.sets, seed=seed)
@@ -125,9 +128,9 @@ def _summary(trials: RecallTrials, n_features: int, least_noise: float) -> xr.Da
     tied = errors < TIE * least_noise
     errors[tied], nmse[tied] = least_noise, least_noise**2
     stored = sizes[:, None] * np.maximum(bits_of(errors), 0)
-    if trials.labelling != "random":
-        # One constant fits any number of equal labels, so past N_w they measure no memory.
-        stored[sizes > n_features] = 0
+    # One constant fits any number of equal labels, so past N_w they measure no memory.
+    counts = (sizes <= n_features) | (trials.labelling == "random")
+    stored[~counts] = 0
     low, bits, high = np.quantile(stored.max(axis=0), [0.25, 0.5, 0.75])
     error_low, error, error_high = np.quantile(errors, [0.25, 0.5, 0.75], axis=1)
     typical = np.median(stored, axis=1)
@@ -137,7 +140,7 @@ def _summary(trials: RecallTrials, n_features: int, least_noise: float) -> xr.Da
             "bits_low": low,
             "bits_high": high,
             "best_labels": sizes[typical.argmax()],
-            "memorized": sizes[error < MEMORIZED_BELOW].max(initial=0),
+            "memorized": sizes[counts & (error < MEMORIZED_BELOW)].max(initial=0),
             "lower_bound": sizes[-1] < n_features and typical[-1] > typical.max() / 2,
             "error": ("labels", error),
             "error_low": ("labels", error_low),
