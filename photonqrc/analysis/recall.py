@@ -1,5 +1,7 @@
 """The trial behind memory capacity: learn random labels of N inputs, then recall them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from photonqrc.analysis.fitting import pinv_weights
@@ -15,6 +17,9 @@ MAX_LABELS = 2_000
 FLOAT_BITS = 53
 # A trial costs N³, and with more labels the sets agree better.
 SETS, SETS_WHEN_LARGE, LARGE = 15, 5, 256
+HEAD = 64
+
+Tables = tuple[Floats, Floats]
 
 
 def bits_of(error: Floats) -> Floats:
@@ -39,13 +44,14 @@ class RecallTrials:
         self.largest = min(len(train), MAX_LABELS)
         #: For each N tried, ε and the NMSE of each set.
         self.tried: dict[int, Floats] = {}
-        self._train, self._fresh = _narrowed(train, fresh)
+        self._train, self._fresh = train, fresh
         self._seed = seed
         self._rows = [
             stream(seed, "input set", k).choice(len(train), self.largest, replace=False)
             for k in range(self.sets)
         ]
         self._labels = np.empty((self.sets, 0, LABELLINGS))
+        self._heads: list[Tables] = []
 
     def error(self, size: int) -> Floats:
         """ε(N) of each set, at N = `size`."""
@@ -56,13 +62,8 @@ class RecallTrials:
                 f"of inputs or the limit of {MAX_LABELS:,}."
             )
         if size not in self.tried:
-            pairs = zip(self._rows, self._first_labels(size), strict=True)
-            self.tried[size] = np.array(
-                [
-                    _recall(self._train[rows[:size]], self._fresh[rows[:size]], y)
-                    for rows, y in pairs
-                ]
-            )
+            sets = zip(self._tables(size), self._first_labels(size), strict=True)
+            self.tried[size] = np.array([_recall(*tables, y) for tables, y in sets])
         return self.tried[size][:, 0]
 
     def curves(self) -> tuple[Ints, Floats, Floats]:
@@ -78,6 +79,21 @@ class RecallTrials:
         pairs = zip(self._rows, self._first_labels(1), strict=True)
         errors = np.array([_recall(features[r[:1]], features[r[:1]], y)[0] for r, y in pairs])
         return abs(float(bits_of(errors).max()))
+
+    def _tables(self, size: int) -> Iterator[Tables]:
+        """Each set's features for training and for recall, over (N, feature).
+
+        Narrowing all inputs is most of the work in a wide run, and with shots recall fails long
+        before they are needed. So the sets' first few inputs are narrowed by themselves.
+        """
+        inputs, width = self._train.shape
+        if width > 2 * inputs and size <= HEAD < inputs / self.sets:
+            self._heads = self._heads or [
+                _narrowed(self._train[rows[:HEAD]], self._fresh[rows[:HEAD]]) for rows in self._rows
+            ]
+            return ((train[:size], fresh[:size]) for train, fresh in self._heads)
+        train, fresh = self._train, self._fresh = _narrowed(self._train, self._fresh)
+        return ((train[rows[:size]], fresh[rows[:size]]) for rows in self._rows)
 
     def _first_labels(self, size: int) -> Floats:
         """Labels over (set, N, labelling). Drawing more leaves the earlier ones as they were."""
@@ -97,7 +113,7 @@ def _recall(train: Floats, fresh: Floats, labels: Floats) -> tuple[float, float]
     return float(relative.mean()), float(np.square(relative).mean())
 
 
-def _narrowed(train: Floats, fresh: Floats) -> tuple[Floats, Floats]:
+def _narrowed(train: Floats, fresh: Floats) -> Tables:
     """Features that recall alike, and are at most twice as many as the inputs.
 
     Least-norm weights lie in the span of the training rows, so with Rᵀ = Q T, R Q = Tᵀ and R′ Q

@@ -98,6 +98,14 @@ def test_only_equal_labels_are_fitted_by_a_constant_and_they_add_no_capacity():
     errors = [result.error.sel(labels=30) for result in results.values()]
     assert errors[0] < 1e-14 < errors[1] < errors[2]
     assert results["identical"].bits <= results["identical"].bound_bits
+    assert results["identical"].memorized == 1
+
+
+def test_a_memorized_label_holds_no_more_bits_than_noise_leaves_to_a_weight():
+    result = memory_of_features(np.eye(4) * [1, 1, 2.0**-3, 2.0**-30], noise=np.sqrt(3) * 2.0**-45)
+    assert result.bound_bits == pytest.approx(45 + 45 + 42 + 15)
+    assert 1 <= result.memorized <= 3
+    assert result.memorized_bits == pytest.approx(sum([45, 45, 42][: int(result.memorized)]))
 
 
 @settings(max_examples=8)
@@ -116,14 +124,17 @@ def test_too_few_inputs_give_a_lower_bound_unless_the_peak_is_passed():
     assert not memory_of_features(faint, noise=1e-3).lower_bound
 
 
-def test_wide_features_recall_as_they_would_unreduced():
-    train = random_features(12, 20)
-    fresh = train + 0.01 * random_features(12, 20, seed=1)
+@pytest.mark.parametrize("inputs", [12, 200])
+def test_wide_features_recall_as_they_would_unreduced(inputs):
+    train = random_features(inputs, 80)
+    fresh = train + 0.01 * random_features(inputs, 80, seed=1)
+    options = {"n_labels": [1, inputs // 4, inputs // 3 + 4], "sets": 2}
     # Turned into 500 dimensions, with more noise in those that training never sees.
-    axes = np.linalg.qr(random_features(500, 30))[0].T
-    unseen = random_features(12, 10) @ axes[20:]
-    wide = memory_of_features(train @ axes[:20], fresh @ axes[:20] + unseen)
-    assert wide.error.values == pytest.approx(memory_of_features(train, fresh).error.values)
+    axes = np.linalg.qr(random_features(500, 90))[0].T
+    unseen = random_features(inputs, 10) @ axes[80:]
+    wide = memory_of_features(train @ axes[:80], fresh @ axes[:80] + unseen, **options)
+    plain = memory_of_features(train, fresh, **options)
+    assert wide.error.values == pytest.approx(plain.error.values)
 
 
 def test_eighty_thousand_features():
@@ -163,6 +174,7 @@ def test_repeated_inputs_count_once(tmp_path):
     ("options", "message"),
     [
         ({"noise": -1}, "noise = -1"),
+        ({"noise": 1e300}, "from 0 to"),
         ({"noise": np.nan}, "noise = nan"),
         ({"labelling": "odd"}, "all-but-one"),
         ({"n_features": 32}, "give 31 features"),
