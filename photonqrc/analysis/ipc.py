@@ -17,7 +17,7 @@ from photonqrc.analysis.usable import (
     check_count,
     distinct_sample,
     exact_table,
-    feature_span,
+    span_within,
     usable_inputs,
 )
 from photonqrc.arrays import Floats
@@ -52,6 +52,7 @@ def processing_capacity(
     `capacity` is the total, which cannot pass the features' `rank`. Over `degree` are `by_degree`,
     the number of `polynomials`, and the `threshold` below which a degree counts as 0. By default,
     degrees go as high as the number of inputs supports; what lies above is left out of the total.
+    So are orders of features that the inputs do not support, counted in `features_left_out`.
 
     Columns that are not uniform are replaced by their ranks, and counted in `columns_ranked`.
     Polynomials are made orthogonal over the inputs at hand, so columns may depend on each other.
@@ -64,21 +65,22 @@ def processing_capacity(
             f"Processing capacity is built on polynomials of the inputs, but {run.path} holds "
             f"{held}. Use resolvable capacity, which needs only the shots."
         )
-    order, n_features = feature_span(run.profile.modes, run.order(max_order), n_features)
+    usable = usable_inputs(run, shots, exact)
+    inputs, tally = distinct_sample(run.setup, usable, MAX_INPUTS, seed)
+    most = min(MAX_TERMS, len(inputs) // INPUTS_A_TERM - len(run.examples.columns))
+    order, n_features, left_out = span_within(run, n_features, max_order, most)
     if n_features > MAX_TERMS:
         raise LimitError(
             f"Processing capacity of {n_features:,} features is past the limit of {MAX_TERMS:,}. "
             "Lower n_features or max_order."
         )
-    usable = usable_inputs(run, shots, exact)
-    inputs, tally = distinct_sample(run.setup, usable, MAX_INPUTS, seed)
     if usable.shots is None:
         table = exact_table(run, inputs, order)
     else:
         estimated = estimate(run.stored.select(inputs), order, shots=usable.shots, seed=seed)
         table = estimated["mean"].values
     result = processing_of_features(table[:, :n_features], run.examples.inputs[inputs], max_degree)
-    return result.assign(tally | {"n_features": n_features})
+    return result.assign(tally | {"n_features": n_features, "features_left_out": left_out})
 
 
 def processing_of_features(

@@ -3,8 +3,13 @@
 import numpy as np
 import xarray as xr
 
-from photonqrc.analysis.eigentasks import Eigentasks, check_eigentask_size, solve_eigentasks
-from photonqrc.analysis.usable import feature_span, usable_inputs
+from photonqrc.analysis.eigentasks import (
+    MAX_EIGENTASK_FEATURES,
+    Eigentasks,
+    check_eigentask_size,
+    solve_eigentasks,
+)
+from photonqrc.analysis.usable import span_within, usable_inputs
 from photonqrc.arrays import Floats
 from photonqrc.counts.covariance import mean_shot_covariance
 from photonqrc.counts.estimate import estimate
@@ -30,25 +35,28 @@ def resolvable_capacity(
     The sum is over eigentasks, and the constant is one of them. S is `shots`, the same for every
     input: by default, all that they have in common. The result holds:
 
-    - `capacity`, and `capacity_low`, without the eigentasks that noise alone could have made;
+    - `capacity`, the published formula, which reads high with finitely many inputs, and
+      `capacity_low`, without the eigentasks that noise alone could have made: quote both;
     - `noise_to_signal` (β², infinite where unresolved) over `eigentask`, least noisy first;
     - `coefficients` over (feature, eigentask) and `offset` over (eigentask): an eigentask's value
       is features @ coefficients + offset;
     - `curve`, C_T over `at_shots` up to S;
-    - `dropped` over (feature): true for features that never varied, such as those never fired.
+    - `dropped` over (feature): true for features that never varied, such as those never fired;
+    - `features_left_out`: by default, orders whose features outnumber the inputs are not used.
     """
     run = open_run(run)
     modes = run.profile.modes
-    order, n_features = feature_span(modes, run.order(max_order), n_features)
-    check_eigentask_size(n_features)
     usable = usable_inputs(run, shots)
+    most = min(MAX_EIGENTASK_FEATURES, len(usable.inputs) - 2)
+    order, n_features, left_out = span_within(run, n_features, max_order, most)
+    check_eigentask_size(n_features)
     if usable.shots is None or usable.shots < 2:
         raise InputError("Shot noise cannot be measured from 1 shot an input. Use at least 2.")
     source: BlockSource = run.stored.select(usable.inputs)
     if (run.shots_stored[usable.inputs] > usable.shots).any():
         source = Subset(source, usable.shots, seed)
-    means = estimate(source, order)["mean"].values[:, :n_features]
     covariance = mean_shot_covariance(source, order)[:n_features, :n_features]
+    means = estimate(source, order)["mean"].values[:, :n_features]
     tasks = resolved_eigentasks(means, covariance, usable.shots)
 
     at_shots = np.unique(np.geomspace(1, usable.shots, CURVE_POINTS).round().astype(np.int64))
@@ -63,6 +71,7 @@ def resolvable_capacity(
             "curve": ("at_shots", [tasks.capacity(each) for each in at_shots]),
             "dropped": ("feature", tasks.dropped),
             "n_features": n_features,
+            "features_left_out": left_out,
             "shots": usable.shots,
             "inputs": len(means),
             "inputs_left_out": usable.left_out,

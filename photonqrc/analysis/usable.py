@@ -104,6 +104,21 @@ def feature_span(modes: int, order: int, n_features: int | None) -> tuple[int, i
     ), n_features
 
 
+def span_within(
+    run: Run, n_features: int | None, max_order: int | None, most: int
+) -> tuple[int, int, int]:
+    """`feature_span`, and how many features it leaves out unasked.
+
+    If neither option is given, it keeps only the whole orders that hold at most `most` features.
+    """
+    modes = run.profile.modes
+    order, wanted = feature_span(modes, run.order(max_order), n_features)
+    if n_features is not None or max_order is not None:
+        return order, wanted, 0
+    order = max((k for k in range(1, order + 1) if count_features(modes, k) <= most), default=1)
+    return order, count_features(modes, order), wanted - count_features(modes, order)
+
+
 def exact_table(run: Run, inputs: Ints, order: int) -> Floats:
     """Exact features of some inputs only, over (input, feature)."""
     if run.setup.circuits is None:

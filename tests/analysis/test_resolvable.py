@@ -87,10 +87,18 @@ def test_a_dead_detector_is_dropped_and_a_copied_one_adds_nothing(tmp_path):
     assert result.capacity == pytest.approx(float(plain.capacity))
 
 
+def test_with_fewer_inputs_than_features_the_orders_that_fit_are_measured(tmp_path):
+    run = imported(tmp_path / "r.zarr", poisson_shots(40, modes=10)[0], None, 0)
+    result, asked = resolvable_capacity(run), resolvable_capacity(run, max_order=1)
+    assert (result.n_features, asked.features_left_out) == (10, 0)
+    assert result.features_left_out == run.features().sizes["feature"] - 10
+    assert result.capacity == asked.capacity == pytest.approx(11, abs=0.2)
+
+
 def test_what_cannot_be_measured_is_refused(tmp_path):
     run = imported(tmp_path / "r.zarr", poisson_shots(8)[0], None, 0)
     with pytest.raises(InputError, match="8 inputs for 8 features"):
-        resolvable_capacity(run)
+        resolvable_capacity(run, max_order=3)
     with pytest.raises(InputError, match="from 1 shot"):
         resolvable_capacity(run, shots=1)
     with pytest.raises(LimitError, match="80,200 features"):
