@@ -17,12 +17,13 @@ from photonqrc.cli.common import (
     show,
 )
 from photonqrc.errors import InputError
-from photonqrc.wording import printable
+from photonqrc.wording import counted, printable
 
 if TYPE_CHECKING:
     import xarray as xr
 
 Rows = Iterator[tuple[Any, ...]]
+READS_HIGH = "by a formula that reads high with finitely many inputs"
 
 
 class Measure(StrEnum):
@@ -80,7 +81,7 @@ def capacity(
             )
     options |= {"shots": shots, "n_features": n_features, "max_order": max_order, "seed": seed}
     if measure is Measure.MEMORY:
-        result, rows = memory_capacity(run, **options), memory_rows
+        result, rows = memory_capacity(run, **options), _memory_rows
     elif measure is Measure.RESOLVABLE:
         result, rows = resolvable_capacity(run, **options), _resolvable_rows
     else:
@@ -93,14 +94,14 @@ def summary(result: "xr.Dataset") -> dict[str, Any]:
     return {str(name): a for name, a in result.variables.items() if a.ndim < 2} | result.attrs
 
 
-def memory_rows(result: "xr.Dataset") -> Rows:
-    names = ("bits", "bits_low", "bits_high", "bound_bits", "memorized_bits", "precision_bits")
-    bits, low, high, bound, second, precision = (f"{float(result[n]):,.1f}" for n in names)
+def _memory_rows(result: "xr.Dataset") -> Rows:
+    names = ("bits", "bits_low", "bits_high", "bound_bits", "memorized_bits")
+    bits, low, high, bound, second = (f"{float(result[n]):,.1f}" for n in names)
     prefix = "at least " if result["lower_bound"] else ""
     yield "memory capacity", f"{prefix}{bits} bits (quartiles {low} to {high})"
     yield "bound W", f"{bound} bits"
     if memorized := int(result["memorized"]):
-        yield "memorized", f"{memorized:,} labels of {precision} bits, or {second} bits"
+        yield "memorized", f"{counted(memorized, 'label')} to within 1e-10, or {second} bits"
     else:
         yield "memorized", "0 labels to within 1e-10"
     if result["lower_bound"]:
@@ -109,9 +110,12 @@ def memory_rows(result: "xr.Dataset") -> Rows:
 
 def _resolvable_rows(result: "xr.Dataset") -> Rows:
     most = int(result["n_features"]) + 1
-    yield "resolvable capacity", f"{printable(result['capacity'])} of {most:,}"
-    yield "above chance", result["capacity_low"]
-    yield "signal above noise", f"{int((result.noise_to_signal < result.shots).sum()):,} eigentasks"
+    yield "resolvable capacity", f"{printable(result['capacity'])} of {most:,}, {READS_HIGH}"
+    yield "above chance", f"{printable(result['capacity_low'])}, which reads low: quote both"
+    yield (
+        "signal above noise",
+        counted(int((result.noise_to_signal < result.shots).sum()), "eigentask"),
+    )
     if dropped := result["feature"].values[result["dropped"].values].tolist():
         listed = ", ".join(dropped[:6]) + (", ..." if len(dropped) > 6 else "")
         yield "never varied", f"{len(dropped):,} features: {listed}"
@@ -129,8 +133,13 @@ def _processing_rows(result: "xr.Dataset") -> Rows:
 
 def _source_rows(result: "xr.Dataset") -> Rows:
     shots = result["shots"]
-    source = "the model (exact)" if shots.isnull() else f"{int(shots):,} shots an input"
+    source = "the model (exact)" if shots.isnull() else f"{counted(int(shots), 'shot')} an input"
     yield "features", f"{int(result['n_features']):,}, from {source}"
+    if left_out := int(result.get("features_left_out", 0)):
+        yield (
+            "features left out",
+            f"{left_out:,} of higher order, too many for these inputs",
+        )
     yield "inputs", result["inputs"]
     for name, reason in (("inputs_left_out", "too few shots"), ("inputs_repeated", "repeats")):
         if result.get(name, 0):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photonqrc.cli.capacity import summary
+from photonqrc.cli.capacity import READS_HIGH, summary
 from photonqrc.cli.common import (
     DeviceChoice,
     ExperimentName,
@@ -73,7 +73,7 @@ def plan(
     )
     facts = {"measure": result.attrs["measure"]} | summary(result)
     # Shots are floats in the result so that they can be NaN, but --shots wants them whole.
-    counts = (name for name in ("shots", "shots_low", "shots_high", "shots_total") if name in facts)
+    counts = (name for name in ("shots", "shots_typical", "shots_total") if name in facts)
     facts |= {name: int(result[name]) for name in counts if math.isfinite(result[name])}
     show(facts, _curve_rows(result), as_json)
     if not as_json:
@@ -94,16 +94,20 @@ def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     from photonqrc.spec.experiment import MAX_SHOTS
 
     yield "simulated from", result.attrs["twin"]
+    if result.attrs["measure"] == "resolvable":
+        yield "capacities are", READS_HIGH
     if "target" not in result:
         return
     yield "target", f"{TITLES[result.attrs['measure']]} {float(result['target']):.12g}"
-    if not result["reachable"]:
+    typical = float(result["shots_typical"])
+    if result["reachable"]:
+        yield "shots an input", f"{int(result['shots']):,}, with which 97.5% of runs reach it"
+        yield "a run then gives", f"{printable(result['low'])} to {printable(result['high'])}"
+        yield "shots in all", f"{int(result['shots_total']):,} for {int(result['inputs']):,} inputs"
+        yield "chip time", f"{duration(float(result['chip_seconds']))}, queues aside"
+    else:
+        does = "is sure to reach" if math.isfinite(typical) else "reaches"
         exact = f"exact features give {printable(result['limit'])}"
-        yield "shots an input", f"no number of shots up to {MAX_SHOTS:.0e} reaches it; {exact}"
-        return
-    fewest, most = (float(result[name]) for name in ("shots_low", "shots_high"))
-    span = f"{fewest:,.0f} " + (f"to {most:,.0f}" if math.isfinite(most) else "or more")
-    yield "shots an input", f"{int(result['shots']):,} (95% interval {span})"
-    yield "a run then gives", f"{printable(result['low'])} to {printable(result['high'])}"
-    yield "shots in all", f"{int(result['shots_total']):,} for {int(result['inputs']):,} inputs"
-    yield "chip time", f"{duration(float(result['chip_seconds']))}, queues aside"
+        yield "shots an input", f"no number of shots up to {MAX_SHOTS:.0e} {does} it; {exact}"
+    if math.isfinite(typical):
+        yield "an even chance", f"{typical:,.0f} shots an input"

@@ -47,6 +47,21 @@ def test_the_other_measures(run, measure):
     assert f"{capacity:.4g} of " in invoke(*command).stdout
 
 
+@pytest.mark.parametrize("measure", ["resolvable", "ipc"])
+def test_features_too_many_for_the_inputs_are_left_out_and_counted(tmp_path, measure):
+    few = acquired(tmp_path / "r.zarr", data={"task": "polynomial", "train": 16, "test": 8})
+    command = ("capacity", few.path, "--measure", measure)
+    kept = {"resolvable": 15, "ipc": 5}[measure]
+    assert as_json(*command)["n_features"] == kept
+    assert f"{31 - kept} of higher order" in invoke(*command).stdout
+    assert invoke(*command, "--n-features", 31).code == 1
+
+
+def test_resolvable_capacity_is_said_to_read_high(run, experiment):
+    for command in (("capacity", run), ("plan", experiment)):
+        assert "reads high" in invoke(*command, "--measure", "resolvable", "--n-features", 5).stdout
+
+
 @pytest.mark.parametrize(
     ("measure", "option"),
     [
@@ -67,7 +82,7 @@ def test_a_plan_gives_shots_that_run_accepts_and_writes_nothing(experiment):
     facts = as_json(*command)
     assert isinstance(facts["shots"], int)
     assert facts["shots_total"] == 60 * facts["shots"]
-    assert f"{facts['shots']:,} (95% interval" in invoke(*command).stdout
+    assert f"{facts['shots']:,}, with which 97.5% of runs" in invoke(*command).stdout
     assert list(experiment.parent.iterdir()) == [experiment]
 
 
