@@ -13,7 +13,7 @@ def reproduce(
         list[str] | None,
         typer.Argument(
             metavar="[FIGURE]...",
-            help="fig2a to fig2d, fig3a to fig3d, supp1 to supp4. Default: all, in a few minutes.",
+            help="fig2a to fig2d, fig3a to fig3d, supp1 to supp4. Default: all, in two minutes.",
         ),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path(

@@ -35,7 +35,7 @@ def quantum_errors(trial: Trial) -> Rows:
 
 
 def errors_by_training_size(trial: Trial, task: Task) -> Rows:
-    for shots in trial.affordable(SHOTS):
+    for shots in trial.affordable(SHOTS, task.states):
         capacity = _capacity(trial, task, shots)
         for n_train in (size for size in N_TRAIN if size <= trial.rows):
             errors = np.median(_errors(trial, task, shots, n_train), axis=0)

@@ -29,7 +29,7 @@ MACHINES = {
 
 
 def reservoir_errors(trial: Trial, task: Task) -> Rows:
-    for shots in trial.affordable(SHOTS):
+    for shots in trial.affordable(SHOTS, task.states):
         train = trial.features("train", shots, task.states)["mean"].values
         test = trial.features("test", shots, task.states)["mean"].values
         setting = {"task": task.name, "model": "reservoir", "shots": shots, "rho": np.nan}

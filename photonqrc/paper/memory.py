@@ -12,6 +12,7 @@ from photonqrc.report.drawing import BLACK, BLUE, GREEN, GREY, ORANGE
 
 WIDTHS = (1, 5, 10, 15, 20, 25, 31)
 RECALL_WIDTHS = (1, 5, 15, 25, 31)
+N_LABELS = range(1, 41)
 SHOTS_BY_WIDTH = (1e3, 1e5, 1e7, 1e10)
 SHOTS = tuple(10.0**power for power in range(2, 11))
 NOISES = tuple(float(f"1e{power}") for power in range(-20, 1))
@@ -20,7 +21,7 @@ LABELLINGS = {"random": (BLUE, "o"), "identical": (ORANGE, "s"), "all-but-one": 
 
 def recall_errors(trial: Trial, shots: float) -> Rows:
     for labelling, n_features in product(LABELLINGS, RECALL_WIDTHS):
-        memory = trial.memory(shots, n_features, labelling=labelling)
+        memory = trial.memory(shots, n_features, labelling=labelling, n_labels=N_LABELS)
         setting = {"shots": shots, "labelling": labelling, "n_features": n_features}
         for row in memory[["nmse", "error"]].to_dataframe().itertuples():
             yield setting | {"n_labels": row.Index, "nmse": row.nmse, "error": row.error}
@@ -48,7 +49,7 @@ def draw_recall(table: pd.DataFrame) -> Figure:
 
 def capacity_by_width(trial: Trial) -> Rows:
     settings = [(EXACT, labelling) for labelling in LABELLINGS]
-    settings += [(shots, "random") for shots in trial.affordable(SHOTS_BY_WIDTH)]
+    settings += [(shots, "random") for shots in SHOTS_BY_WIDTH]
     for (shots, labelling), n_features in product(settings, WIDTHS):
         memory = trial.memory(shots, n_features, labelling=labelling)
         setting = {"shots": shots, "labelling": labelling, "n_features": n_features}
@@ -77,7 +78,7 @@ def draw_capacity_by_width(table: pd.DataFrame) -> Figure:
 
 
 def capacity_by_noise(trial: Trial) -> Rows:
-    settings = [(shots, 0.0) for shots in trial.affordable(SHOTS)]
+    settings = [(shots, 0.0) for shots in SHOTS]
     settings += [(EXACT, noise) for noise in NOISES]
     for shots, noise in settings:
         yield {"shots": shots, "noise": noise} | capacities(trial.memory(shots, noise=noise))

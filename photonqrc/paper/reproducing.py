@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
-from threadpoolctl import threadpool_limits
 
+from photonqrc.blas import one_blas_thread
 from photonqrc.data.export import check_output, replacing, write_csv
 from photonqrc.errors import InputError, LimitError
 from photonqrc.paper import classical_memory, extrapolation, generalisation, learning, memory
@@ -25,7 +25,7 @@ class Recipe(NamedTuple):
     draw: Callable[[pd.DataFrame], Figure]
     #: Rough seconds for each unitary, after the figures before it, to keep the progress bar even.
     cost: float
-    #: Fewer where states are injected, as their shots cost twenty times more.
+    #: Fewer where states are injected, as their shots cost ten times more.
     unitaries: int = 5
 
 
@@ -35,12 +35,12 @@ FIGURES = {
     "fig2c": Recipe(memory.sampled_recall, memory.draw_recall, 1),
     "fig2d": Recipe(memory.capacity_by_noise, memory.draw_capacity_by_noise, 3),
     "fig3a": Recipe(learning.classical_errors, learning.draw_errors, 1),
-    "fig3b": Recipe(learning.quantum_errors, learning.draw_errors, 22, unitaries=3),
+    "fig3b": Recipe(learning.quantum_errors, learning.draw_errors, 6, unitaries=3),
     "fig3c": Recipe(generalisation.classical_errors, generalisation.draw_errors, 1),
-    "fig3d": Recipe(generalisation.quantum_errors, generalisation.draw_errors, 3, unitaries=3),
+    "fig3d": Recipe(generalisation.quantum_errors, generalisation.draw_errors, 4, unitaries=3),
     "supp1": Recipe(classical_memory.machine_capacities, classical_memory.draw_direct, 3),
     "supp2": Recipe(classical_memory.machine_capacities, classical_memory.draw_memorized, 0.1),
-    "supp3": Recipe(learning.other_errors, learning.draw_other_errors, 10, unitaries=3),
+    "supp3": Recipe(learning.other_errors, learning.draw_other_errors, 6, unitaries=3),
     "supp4": Recipe(extrapolation.predictions, extrapolation.draw_predictions, 0.2),
 }
 
@@ -78,7 +78,7 @@ def reproduce(
 
     total = sum(FIGURES[name].cost * len(seeds[name]) for name in names)
     # The matrices are tiny, and idle BLAS threads would only spin beside the sampler's.
-    with progress_bar("Figures", total, progress) as advance, threadpool_limits(1, "blas"):
+    with progress_bar("Figures", total, progress) as advance, one_blas_thread():
         for name in names:
             recipe, tables = FIGURES[name], []
             for seed in seeds[name]:

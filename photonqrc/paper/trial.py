@@ -18,8 +18,8 @@ N_FEATURES = 2**MODES - 1
 #: Exact features, as a number of shots.
 EXACT = math.inf
 PAPER_SHOTS = 1e5
-#: The numbers of labels N over which the reservoir's memory is tried.
-N_LABELS = range(1, 41)
+#: Injected states are bright: more shots of them are slow, and their curves lie on the exact ones.
+MOST_INJECTED_SHOTS = 1e7
 #: Random sets of inputs behind each capacity. Figures then take the median over unitaries.
 INPUT_SETS = 5
 
@@ -35,16 +35,17 @@ class Trial:
     result has a random stream of its own, so none depends on which others were asked for.
     """
 
-    def __init__(self, seed: int, rows: int = 500, most_shots: float = 1e10) -> None:
+    def __init__(
+        self, seed: int, rows: int = 500, most_injected: float = MOST_INJECTED_SHOTS
+    ) -> None:
         self.seed = seed
         self.rows = rows
-        self.most_shots = most_shots
+        self.most_injected = most_injected
         self.unitary = qrc.Reservoir("sim5", seed=seed).fit(self.inputs("train")).encoder_.unitary
         self.features: Callable[[Part, float, int], xr.Dataset] = cache(self._features)
-        self._memory = cache(self._measure_memory)
 
-    def affordable(self, shots: Iterable[float]) -> list[float]:
-        return [each for each in shots if each <= self.most_shots or each == EXACT]
+    def affordable(self, shots: Iterable[float], states: int) -> list[float]:
+        return [each for each in shots if not states or not self.most_injected < each < EXACT]
 
     def inputs(self, part: Part, states: int = 0) -> Floats:
         rng = stream(self.seed, "inputs", "test" if part == "test" else "train", states)
@@ -63,23 +64,9 @@ class Trial:
         return qrc.estimate(reservoir.sample(inputs, int(shots)))
 
     def memory(
-        self,
-        shots: float,
-        n_features: int = N_FEATURES,
-        *,
-        labelling: str = "random",
-        noise: float = 0.0,
-        states: int = 0,
+        self, shots: float, n_features: int = N_FEATURES, *, states: int = 0, **options: Any
     ) -> xr.Dataset:
-        """Memory capacity on the training inputs, with recall from fresh shots."""
-        return self._memory(shots, n_features, labelling, noise, states)
-
-    def _features(self, part: Part, shots: float, states: int) -> xr.Dataset:
-        return self.execute(self.inputs(part, states), shots, part, states)
-
-    def _measure_memory(
-        self, shots: float, n_features: int, labelling: str, noise: float, states: int
-    ) -> xr.Dataset:
+        """`memory_of_features` on the training inputs, with recall from fresh shots."""
         # Inputs made of Fock states alone repeat, and one input cannot hold two labels.
         _, distinct = np.unique(self.inputs("train", states), axis=0, return_index=True)
         kept = {"input": np.sort(distinct), "feature": slice(n_features)}
@@ -88,15 +75,16 @@ class Trial:
             train["mean"],
             self.features("fresh", shots, states)["mean"].isel(kept),
             stderr=train.get("stderr"),
-            noise=noise,
-            labelling=labelling,
-            n_labels=N_LABELS,
             sets=INPUT_SETS,
             seed=self.seed,
+            **options,
         )
+
+    def _features(self, part: Part, shots: float, states: int) -> xr.Dataset:
+        return self.execute(self.inputs(part, states), shots, part, states)
 
 
 def capacities(memory: xr.Dataset) -> dict[str, float]:
     """Both of the paper's estimates, and its bound, as columns of a table."""
-    names = ("bits", "memorized", "bound_bits", "precision_bits")
+    names = ("bits", "memorized", "memorized_bits", "bound_bits", "precision_bits")
     return {name: memory[name].item() for name in names}

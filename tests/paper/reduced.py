@@ -9,21 +9,19 @@ from photonqrc.paper.trial import Trial
 
 SEEDS = (1, 2, 3)
 ROWS = 200
-# Shots of injected states are the dear ones.
-WITH_STATES = ("fig3b", "fig3d", "supp3")
+MOST_INJECTED_SHOTS = 1e5
 
 trial = cache(Trial)
 
 
 @cache
-def _measured(measure, seeds, most_shots):
-    tables = [tabulate(measure, trial(seed, ROWS, most_shots)) for seed in seeds]
+def _measured(measure, seeds):
+    tables = [tabulate(measure, trial(seed, ROWS, MOST_INJECTED_SHOTS)) for seed in seeds]
     return pd.concat(tables, ignore_index=True)
 
 
 def table(name):
-    most_shots = 1e5 if name in WITH_STATES else 1e10
-    return _measured(FIGURES[name].measure, SEEDS[:1] if name == "supp3" else SEEDS, most_shots)
+    return _measured(FIGURES[name].measure, SEEDS[:1] if name == "supp3" else SEEDS)
 
 
 def by_seed(rows, values, across):

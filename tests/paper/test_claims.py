@@ -59,6 +59,7 @@ def test_shots_end_perfect_recall():
     rows = where("fig2c", labelling="random", n_features=31)
     assert rows.nmse.min() > 1e-6
     assert rows.nmse[rows.n_labels >= 10].min() > 1
+    assert where("fig2c", labelling="identical", n_features=31, n_labels=10).nmse.max() < 0.1
 
 
 def test_capacity_grows_with_log_shots_in_a_curve_that_steepens():
@@ -92,9 +93,10 @@ def test_the_classical_machine_loses_its_bits_later_than_its_memorized_labels():
     assert (bits[1e-8] > 500).all()
 
 
-def test_the_second_estimate_can_pass_the_bound():
+def test_memorized_labels_pass_the_bound_only_if_credited_with_the_noiseless_precision():
     rows = where("supp2", n_features=48, noise=1e-14)
     assert (rows.memorized * rows.precision_bits > rows.bound_bits).all()
+    assert np.allclose(rows.memorized_bits / rows.memorized, np.log2(3**0.5 / 1e-14), rtol=0.01)
 
 
 def unexplained(name, shots):
@@ -149,8 +151,8 @@ def test_exact_training_and_test_error_meet_once_the_data_exceed_the_capacity(na
     assert np.allclose(where(name, shots=EXACT).capacity_bits, 31 * LABEL_BITS, rtol=0.03)
     assert train[31 * LABEL_BITS].max() < 1e-20
     assert train[32 * LABEL_BITS].min() > 1e-8
-    assert (gap[40 * LABEL_BITS] > 3 * gap[ROWS * LABEL_BITS]).all()
-    assert gap[ROWS * LABEL_BITS].max() < 10
+    assert (gap[40 * LABEL_BITS] > 10 * gap[ROWS * LABEL_BITS]).all()
+    assert gap[ROWS * LABEL_BITS].max() < 4
 
 
 @pytest.mark.parametrize("name", ["fig3c", "fig3d"])
@@ -158,7 +160,7 @@ def test_with_shots_they_meet_only_far_beyond_the_capacity(name):
     gap, _ = gaps(name, 1e5)
     assert where(name, shots=1e5).capacity_bits.max() < LABEL_BITS
     assert gap[3 * LABEL_BITS].min() > 100
-    assert gap[ROWS * LABEL_BITS].max() < 10
+    assert gap[ROWS * LABEL_BITS].max() < 4
     fewer, _ = gaps(name, 1e3)
     assert (fewer[8 * LABEL_BITS] < gap[8 * LABEL_BITS]).all()
 
