@@ -2,6 +2,8 @@
 
 import hashlib
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
@@ -25,6 +27,9 @@ from photonqrc.seeds import derive_seed
 from photonqrc.spec.circuits import Batch
 from photonqrc.store.blocks import JobStamp
 from photonqrc.store.writer import RunWriter
+
+#: Fetched rows wait in memory for a shared commit only up to this many.
+ROWS_A_COMMIT = 1_000_000
 
 
 def require_same_chip(writer: RunWriter, description: Description) -> None:
@@ -54,6 +59,8 @@ class Jobs:
         events = writer.journal()
         self.pending = pending_jobs(events, writer.blocks.batch)
         self._newest = next((e["job_id"] for e in reversed(events) if "job_id" in e), None)
+        self._fetched: list[tuple[Job, Counts, JobStamp]] = []
+        self._sharing = False
         # Two runs of one seed on other inputs must not share their shot noise.
         inputs = hashlib.sha256(writer.setup.examples.inputs.tobytes()).hexdigest()
         self._shot_seed = derive_seed(writer.setup.record.seed, "shots", inputs)
@@ -128,10 +135,34 @@ class Jobs:
             block_circuit=job.request.circuit[counts.block_circuit],
             n_circuits=len(self.writer.setup.circuit_role),
         )
-        stamp = JobStamp(job.key, job_id, job.sent, now())
-        self.writer.append(in_run, [stamp] * len(counts.block_circuit))
-        self.pending.remove(job)
+        self._fetched.append((job, in_run, JobStamp(job.key, job_id, job.sent, now())))
+        rows = sum(len(counts.multiplicity) for _, counts, _ in self._fetched)
+        if not self._sharing or rows >= ROWS_A_COMMIT:
+            self._commit()
         return got
+
+    @contextmanager
+    def sharing_a_commit(self) -> Iterator[None]:
+        """Store together the jobs collected inside: syncing a commit takes longer than a fetch.
+
+        Until then they stay pending, so after a crash they are fetched again.
+        """
+        self._sharing = not self.description.repeatable
+        try:
+            yield
+        finally:
+            self._sharing = False
+            self._commit()
+
+    def _commit(self) -> None:
+        # Emptied first, so that a commit which is interrupted is never made a second time.
+        fetched, self._fetched = self._fetched, []
+        if fetched:
+            parts = [counts for _, counts, _ in fetched]
+            stamps = [stamp for _, counts, stamp in fetched for _ in counts.block_circuit]
+            self.writer.append(parts[0] if len(parts) == 1 else Counts.join(parts), stamps)
+        for job, _, _ in fetched:
+            self.pending.remove(job)
 
     def close(self, job: Job, reason: str) -> None:
         self._log(job.event("closed", reason=reason))

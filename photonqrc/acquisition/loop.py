@@ -52,7 +52,8 @@ class Loop:
         in_flight = np.inf if detach else self._jobs.description.jobs_in_flight
         pause = SHORTEST_POLL
         while True:
-            finished = self._sweep()
+            with self._jobs.sharing_a_commit():
+                finished = self._sweep()
             while not self._stuck and len(self._jobs.pending) < in_flight and (job := self._next()):
                 self._send(job)
                 finished = True

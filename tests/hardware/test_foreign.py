@@ -2,11 +2,13 @@
 
 import sys
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import photonqrc as qrc
+from photonqrc.store.writer import RunWriter
 from tests.commands import as_json, invoke
 from tests.hardware.foreign import Foreign
 from tests.hardware.killing import die_at
@@ -64,3 +66,15 @@ def test_a_specification_that_does_not_compile_is_refused_at_once(tmp_path):
     assert "cannot compile" in result.stderr
     assert "phase_3" in result.stderr
     assert not (tmp_path / "small.zarr").exists()
+
+
+@pytest.mark.parametrize(("rows", "commits"), [(1_000_000, [4, 1]), (600, [2, 2, 1])])
+def test_jobs_that_finish_together_share_a_commit(rows, commits, tmp_path, monkeypatch):
+    monkeypatch.setattr("photonqrc.acquisition.jobs.ROWS_A_COMMIT", rows)
+    with (
+        Foreign().serving() as chip,
+        mock.patch.object(RunWriter, "append", autospec=True, side_effect=RunWriter.append) as spy,
+    ):
+        as_json("run", small_experiment(tmp_path, chip.port, 5), "--yes")
+    assert [len(call.args[2]) for call in spy.call_args_list] == commits
+    assert_each_job_stored_once(chip, 5)
