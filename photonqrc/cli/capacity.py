@@ -111,7 +111,7 @@ def _memory_rows(result: "xr.Dataset") -> Rows:
 def _resolvable_rows(result: "xr.Dataset") -> Rows:
     most = int(result["n_features"]) + 1
     yield "resolvable capacity", f"{printable(result['capacity'])} of {most:,}, {READS_HIGH}"
-    yield "above chance", f"{printable(result['capacity_low'])}, which reads low: quote both"
+    yield "above chance", f"{printable(result['capacity_low'])}, without what noise alone could give"
     yield (
         "signal above noise",
         counted(int((result.noise_to_signal < result.shots).sum()), "eigentask"),
