@@ -17,10 +17,10 @@ from .analysis.saved import save_readout as save_readout
 from .analysis.training import train as train
 from .calibration.calibrating import calibrate as calibrate
 from .calibration.calibrating import refit as refit
-from .calibration.characterization import characterize as characterize
 from .calibration.drift import drift as drift
 from .calibration.history import calibration_history as calibration_history
-from .calibration.validation import validate as validate
+from .calibration.sources.characterization import characterize as characterize
+from .calibration.validation.validating import validate as validate
 from .counts.estimate import estimate as estimate
 from .counts.table import Counts as Counts
 from .devices.contract import Device as Device

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from photonqrc.acquisition.filling import Choices, fill_run, holds_something
-from photonqrc.calibration.fitting import fit_twin
-from photonqrc.calibration.probes import design_probes
+from photonqrc.calibration.twin.fitting import fit_twin
+from photonqrc.calibration.twin.probes import design_probes
 from photonqrc.counts.table import shots_by_circuit
 from photonqrc.devices.contract import open_device
 from photonqrc.devices.simulator import Simulator

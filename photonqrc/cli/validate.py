@@ -34,20 +34,15 @@ def validate(
 
     Exits with 0 if they do, 3 if they do not, and 4 if they are too few to tell.
     """
-    from photonqrc.calibration import validation, validation_tables
+    from photonqrc.calibration.validation import rows, validating
 
-    allowed = validation.TOLERANCE if tolerance is None else tolerance
-    result = validation.validate(run, device=device, tolerance=allowed)
+    allowed = validating.TOLERANCE if tolerance is None else tolerance
+    result = validating.validate(run, device=device, tolerance=allowed)
     if as_json:
         print_json(_summary(result))
     else:
-        for rows in (
-            validation_tables.verdict_rows,
-            validation_tables.count_rows,
-            validation_tables.cumulant_rows,
-            validation_tables.rival_rows,
-        ):
-            print_table([*rows(result), []])
+        for table in (rows.verdict_rows, rows.count_rows, rows.cumulant_rows, rows.rival_rows):
+            print_table([*table(result), []])
         print_table([[result.summary]])
     raise typer.Exit(EXIT_CODES[result.verdict])
 

@@ -5,13 +5,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from photonqrc.calibration.validation import validate
-from photonqrc.calibration.validation_tables import (
+from photonqrc.calibration.validation.rows import (
     count_rows,
     cumulant_rows,
     rival_rows,
     verdict_rows,
 )
+from photonqrc.calibration.validation.validating import validate
 from photonqrc.report.drawing import BLACK, BLUE, GREY, new_plot
 from photonqrc.report.section import Section
 from photonqrc.run import Run

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from photonqrc.calibration.probes import design_probes
+from photonqrc.calibration.twin.probes import design_probes
 from photonqrc.model.sampling import sample_counts
 from photonqrc.spec.circuits import Batch
 from photonqrc.spec.profile import load_profile

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import photonqrc as qrc
-from photonqrc.calibration.characterization import characterize
-from photonqrc.calibration.source_counts import gather
-from photonqrc.calibration.source_fit import Source
+from photonqrc.calibration.sources.characterization import characterize
+from photonqrc.calibration.sources.counts import gather
+from photonqrc.calibration.sources.fit import Source
 from photonqrc.errors import InputError
 from photonqrc.model.unitary import haar_unitary
 from photonqrc.spec.circuits import Circuits

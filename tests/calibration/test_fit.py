@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from photonqrc.calibration.combinations import smallest_offsets
-from photonqrc.calibration.probes import design_probes
 from photonqrc.calibration.tables import pair_tables
+from photonqrc.calibration.twin.combinations import smallest_offsets
+from photonqrc.calibration.twin.probes import design_probes
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.abilities import check_circuits
 from photonqrc.spec.calibration import INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import photonqrc as qrc
 from photonqrc.acquisition.preparing import prepare
-from photonqrc.calibration import validation
-from photonqrc.calibration.rivals import click_patterns
-from photonqrc.calibration.validation import validate, validate_counts
-from photonqrc.calibration.validation_cumulants import cumulants
-from photonqrc.calibration.validation_events import Events
+from photonqrc.calibration.validation import validating
+from photonqrc.calibration.validation.cumulants import cumulants
+from photonqrc.calibration.validation.events import Events
+from photonqrc.calibration.validation.rivals import click_patterns
+from photonqrc.calibration.validation.validating import validate, validate_counts
 from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.chip import light_of
@@ -246,6 +246,6 @@ def test_what_cannot_be_judged_is_refused(tmp_path, monkeypatch):
     circuits = prepare(states).circuits
     with pytest.raises(InputError, match="inject other states"):
         validate_counts(LOSSY, Counts.from_shots(np.ones((3, 1, 5), int)), circuits)
-    monkeypatch.setattr(validation, "MAX_CELLS", 300)
+    monkeypatch.setattr(validating, "MAX_CELLS", 300)
     with pytest.raises(LimitError, match="takes up to"):
         judged(LOSSY, LOSSY, each=1)

@@ -10,8 +10,8 @@ from unittest import mock
 import numpy as np
 
 import photonqrc as qrc
-from photonqrc.calibration.fitting import fit_twin
-from photonqrc.calibration.probes import unprobed_circuits
+from photonqrc.calibration.twin.fitting import fit_twin
+from photonqrc.calibration.twin.probes import unprobed_circuits
 from photonqrc.devices.simulator import Simulator
 from photonqrc.model.exact import exact_features
 from photonqrc.seeds import derive_seed

@@ -8,7 +8,7 @@ import numpy as np
 
 import photonqrc as qrc
 from photonqrc.calibration.drift_rates import Stretches, steadiness
-from photonqrc.calibration.validation import validate_counts
+from photonqrc.calibration.validation.validating import validate_counts
 from photonqrc.devices.contract import Description
 from photonqrc.devices.simulator import Simulator
 from photonqrc.model.sampling import sample_counts

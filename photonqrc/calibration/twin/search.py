@@ -6,8 +6,8 @@ The profile's own imperfections play no part. Only the mesh phases make other pe
 import numpy as np
 
 from photonqrc.arrays import Floats
-from photonqrc.calibration.likelihood import Likelihood
-from photonqrc.calibration.quality import misfit
+from photonqrc.calibration.twin.likelihood import Likelihood
+from photonqrc.calibration.twin.quality import misfit
 from photonqrc.optics.mesh import TURN
 from photonqrc.seeds import stream
 from photonqrc.spec.calibration import DARK, OFFSETS, OUTPUT, SCHMIDT

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonqrc.arrays import Floats, Ints
-from photonqrc.calibration.rivals import bits, click_patterns, coincidences
 from photonqrc.calibration.tables import count_distribution, pair_tables
+from photonqrc.calibration.validation.rivals import bits, click_patterns, coincidences
 from photonqrc.counts.table import BlockSource
 from photonqrc.counts.tally import tally
 from photonqrc.model.chip import light_of

@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from photonqrc.arrays import Floats, Ints
-from photonqrc.calibration.validation_cause import Cause, likely_cause
-from photonqrc.calibration.validation_counts import Comparison
-from photonqrc.calibration.validation_cumulants import compare_cumulants, highest_order
-from photonqrc.calibration.validation_events import Events
-from photonqrc.calibration.validation_verdict import (
+from photonqrc.calibration.validation.cause import Cause, likely_cause
+from photonqrc.calibration.validation.comparison import Comparison
+from photonqrc.calibration.validation.cumulants import compare_cumulants, highest_order
+from photonqrc.calibration.validation.events import Events
+from photonqrc.calibration.validation.verdict import (
     FALSE_ALARMS,
     Finding,
     Ratio,

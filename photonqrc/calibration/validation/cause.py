@@ -11,8 +11,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from photonqrc.arrays import Floats, Ints
-from photonqrc.calibration.rivals import click_patterns, coincidences
-from photonqrc.calibration.validation_counts import ROUNDING, Comparison
+from photonqrc.calibration.validation.comparison import ROUNDING, Comparison
+from photonqrc.calibration.validation.rivals import click_patterns, coincidences
 from photonqrc.model.chip import light_of
 from photonqrc.spec.calibration import DARK, INPUT, OFFSETS, OUTPUT, SCALE, SCHMIDT, Parameters
 

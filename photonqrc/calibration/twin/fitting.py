@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from photonqrc.calibration.combinations import combinations, smallest_offsets
-from photonqrc.calibration.evidence import gather
-from photonqrc.calibration.likelihood import Likelihood
-from photonqrc.calibration.probes import check_size
-from photonqrc.calibration.quality import misfit, precision, problems
-from photonqrc.calibration.saturation import find_saturation
-from photonqrc.calibration.search import search
+from photonqrc.calibration.twin.combinations import combinations, smallest_offsets
+from photonqrc.calibration.twin.evidence import gather
+from photonqrc.calibration.twin.likelihood import Likelihood
+from photonqrc.calibration.twin.probes import check_size
+from photonqrc.calibration.twin.quality import misfit, precision, problems
+from photonqrc.calibration.twin.saturation import find_saturation
+from photonqrc.calibration.twin.search import search
 from photonqrc.counts.table import BlockSource
 from photonqrc.spec.calibration import OFFSETS, CalibrationRecord, FitQuality
 from photonqrc.spec.circuits import Circuits

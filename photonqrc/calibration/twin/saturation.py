@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from photonqrc.calibration.evidence import Evidence
 from photonqrc.calibration.tables import count_distribution
+from photonqrc.calibration.twin.evidence import Evidence
 from photonqrc.counts.table import MAX_COUNT
 from photonqrc.spec.profile import DeviceProfile
 

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from photonqrc.arrays import Floats
-from photonqrc.calibration.likelihood import Likelihood
+from photonqrc.calibration.twin.likelihood import Likelihood
 from photonqrc.optics.mesh import gate_modes, wrap
 from photonqrc.spec.calibration import OFFSETS, OUTPUT, Parameters
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from photonqrc.arrays import Floats
-from photonqrc.calibration.likelihood import SPARE_SHOT, Likelihood
-from photonqrc.calibration.probes import unprobed_circuits
+from photonqrc.calibration.twin.likelihood import SPARE_SHOT, Likelihood
+from photonqrc.calibration.twin.probes import unprobed_circuits
 from photonqrc.model.exact import exact_features
 from photonqrc.spec.calibration import SCALE, Parameters
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from photonqrc.arrays import Floats, Ints
-from photonqrc.calibration.evidence import CAP
-from photonqrc.calibration.validation_events import Events
+from photonqrc.calibration.twin.evidence import CAP
+from photonqrc.calibration.validation.events import Events
 from photonqrc.spec.calibration import DARK, OUTPUT, Parameters
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile

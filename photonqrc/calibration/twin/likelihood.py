@@ -12,8 +12,8 @@ from scipy.optimize import lsq_linear
 from scipy.sparse import csr_array
 
 from photonqrc.arrays import Floats
-from photonqrc.calibration.evidence import Evidence
 from photonqrc.calibration.tables import pair_tables
+from photonqrc.calibration.twin.evidence import Evidence
 from photonqrc.spec.calibration import (
     DARK,
     INPUT,

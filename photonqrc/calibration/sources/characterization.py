@@ -15,9 +15,9 @@ from photonqrc.calibration.drift_rates import (
     describe,
     steadiness,
 )
-from photonqrc.calibration.source_counts import SourceCounts, gather
-from photonqrc.calibration.source_fit import Source, SourceFit
-from photonqrc.calibration.source_views import View, choose_views, vacuum_probes
+from photonqrc.calibration.sources.counts import SourceCounts, gather
+from photonqrc.calibration.sources.fit import Source, SourceFit
+from photonqrc.calibration.sources.views import View, choose_views, vacuum_probes
 from photonqrc.counts.table import shots_by_circuit
 from photonqrc.errors import InputError
 from photonqrc.run import Run, RunLike, open_run

@@ -11,15 +11,15 @@ import numpy as np
 from scipy.special import betainc, betaincc, ndtri
 
 from photonqrc.arrays import Floats
-from photonqrc.calibration.rivals import RIVALS, click_patterns
-from photonqrc.calibration.validation_counts import (
+from photonqrc.calibration.validation.comparison import (
     FEWEST_TO_GROUP,
     ROUNDING,
     Cells,
     Comparison,
     spread,
 )
-from photonqrc.calibration.validation_events import Event, in_parts
+from photonqrc.calibration.validation.events import Event, in_parts
+from photonqrc.calibration.validation.rivals import RIVALS, click_patterns
 from photonqrc.model.chip import light_of
 
 FALSE_ALARMS = 0.01

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from photonqrc.arrays import Floats
-from photonqrc.calibration.validation_counts import Comparison
+from photonqrc.calibration.validation.comparison import Comparison
 from photonqrc.counts.features import feature_modes, feature_names
 from photonqrc.counts.sums import Sums
 from photonqrc.model.exact import exact_features

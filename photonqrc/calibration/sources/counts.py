@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from photonqrc.arrays import Bools, Floats
-from photonqrc.calibration.source_fit import CAPS
+from photonqrc.calibration.sources.fit import CAPS
 from photonqrc.counts.table import MAX_COUNT, BlockSource
 from photonqrc.counts.tally import tally
 

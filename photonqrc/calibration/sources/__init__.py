@@ -1,0 +1,1 @@
+"""Each source by itself, fitted with no model of the mesh."""

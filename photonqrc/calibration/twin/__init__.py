@@ -1,0 +1,1 @@
+"""Probes, and the fit of a chip's twin to their shots."""

@@ -1,0 +1,1 @@
+"""Tests of a run's shots against its twin."""
