@@ -1,4 +1,4 @@
-"""Timing our side beside a peer's. Each `rows_*.py` file has a dict `ROWS` of number to function."""
+"""Timing our side beside a peer. Each `rows_*.py` file has a dict `ROWS` of number to function."""
 
 import time
 from collections.abc import Callable

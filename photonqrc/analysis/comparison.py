@@ -61,11 +61,12 @@ def _typical_machine(
     A single layer can be far better or worse than most. Only training rows take part.
     """
     training = inputs[lesson.is_train]
+    extremes = np.array([training.min(axis=0), training.max(axis=0)])
     rows = stream(seed, "rho").permutation(np.flatnonzero(lesson.is_train))[:TRIAL_ROWS]
 
     def machine(size: int, rho: float, layer: int) -> ExtremeLearningMachine:
         own_seed = derive_seed(seed, "elm layer", layer)
-        return ExtremeLearningMachine(training, size, rho=rho, bias=bias, seed=own_seed)
+        return ExtremeLearningMachine(extremes, size, rho=rho, bias=bias, seed=own_seed)
 
     def error(rho: float, layer: int) -> float:
         """Pooled over numeric targets as a geometric mean."""

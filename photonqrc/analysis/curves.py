@@ -16,8 +16,8 @@ from photonqrc.counts.features import count_features
 from photonqrc.errors import InputError
 from photonqrc.run import Run, RunLike, open_run
 
-#: By default every N_w is tried up to this many features, and about ten of them above.
-DENSE_FEATURES = 31
+#: By default every N_w is tried up to these sizes, and about ten of them above.
+DENSE_FEATURES, DENSE_INPUTS = 31, 5_000
 
 
 def score_curves(
@@ -47,6 +47,8 @@ def score_curves(
     )
     depths = _grid("shots", _default_depths(run) if shots is None else shots)
 
+    # The model comes first, since it may refuse.
+    model = observe(run, exact=True, n_features=widths[-1], max_order=max_order) if exact else None
     rows = []
     for depth in depths:
         observed = observe(run, shots=depth, n_features=widths[-1], max_order=max_order, seed=seed)
@@ -59,8 +61,7 @@ def score_curves(
         tables = [score_baselines(lesson, width, method, seed) for width in widths]
         if tables[0]:
             curves.update(xr.concat(tables, "n_features"))
-    if exact:
-        model = observe(run, exact=True, n_features=widths[-1], max_order=max_order)
+    if model is not None:
         noiseless = "ridge" if method == "eigentask" else method
         table = _against_width(Lesson.of(run, wanted, model.inputs), model, widths, noiseless, None)
         curves.update(table.rename({name: f"exact_{name}" for name in table}))
@@ -96,7 +97,7 @@ def _grid(name: str, values: Iterable[int]) -> list[int]:
 def _default_widths(run: Run, max_order: int | None) -> list[int]:
     modes = run.profile.modes
     most = count_features(modes, run.order(max_order))
-    if most <= DENSE_FEATURES:
+    if most <= DENSE_FEATURES and len(run.examples) <= DENSE_INPUTS:
         return list(range(1, most + 1))
     return [modes, *(round(width) for width in np.geomspace(1, most, 10))]
 

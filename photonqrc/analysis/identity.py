@@ -53,6 +53,7 @@ class Chip(Frozen):
     driver: str
     #: Which chip of a remote service it is.
     target: str | None
+    #: Whether the shots were drawn from these very numbers. A served chip's are not.
     simulated: bool
     structure: dict[str, JsonValue]
     #: A value for each mode, source or phase. A saturation of 0 stands for none.
@@ -118,7 +119,7 @@ class ReservoirIdentity(Frozen):
         # A simulator's profile is the truth, whatever a calibration made of it.
         profile = record.profile if record.profile.driver == "simulator" else record.twin
         return cls(
-            chip=Chip.of(profile, record.simulated),
+            chip=Chip.of(profile, record.from_twin),
             encoding=None if encoder is None else encoder.kind,
             columns=run.examples.columns,
             encoder={n: Array.of(arrays[n]) for n in names if arrays.get(n) is not None},

@@ -70,10 +70,8 @@ def write_report(
 
 def _checks(run: Run) -> list[Callable[[Run], Section]]:
     """Shots that come straight from the twin would only be compared with themselves."""
-    record = run.setup.record
-    from_twin = record.dry_run or (record.simulated and record.profile.driver == "simulator")
     wanted = {
-        validation_section: run.setup.circuits is not None and not from_twin,
+        validation_section: run.setup.circuits is not None and not run.setup.record.from_twin,
         drift_section: "reference" in run.setup.circuit_role,
     }
     return [section for section, shown in wanted.items() if shown]

@@ -18,8 +18,8 @@ def photons_section(run: Run) -> Section:
     means = run.features(max_order=1)["mean"].dropna("input").values
     section = Section("Photon statistics")
     section.paragraphs.append(
-        f"A shot holds {share @ np.arange(len(share)):.3g} {unit} on average and at most "
-        f"{len(share) - 1}; {share[0]:.1%} of shots are empty."
+        f"The mean number of {unit} in a shot is {share @ np.arange(len(share)):.3g}, and the "
+        f"largest is {len(share) - 1}; {share[0]:.1%} of shots are empty."
     )
     section.add_plot(_totals_plot(share, unit), f"The {unit} in a shot, over all modes and inputs.")
     section.add_plot(

@@ -95,12 +95,12 @@ def _prediction_plot(result: xr.Dataset) -> Figure:
 
 
 def _add_curves(section: Section, run: Run, method: str, split: str) -> None:
-    curves = score_curves(run, method=method)
+    curves = None
     if run.setup.circuits is not None:
         with section.if_possible("The readout of exact features"):
-            fewest = [int(curves["shots"][0])]
-            exact = score_curves(run, shots=fewest, exact=True, method=method, baselines=False)
-            curves.update(exact[[name for name in exact if str(name).startswith("exact_")]])
+            curves = score_curves(run, method=method, exact=True)
+    if curves is None:
+        curves = score_curves(run, method=method)
     curves = curves.sel(split=split)
     measures = (
         {"accuracy": "error rate"} if "accuracy" in curves else {"r2": "1 − R²", "nmse": "NMSE"}

@@ -69,8 +69,6 @@ class Blocks:
 
     @classmethod
     def describing(cls, counts: Counts, jobs: Sequence[JobStamp]) -> Self:
-        spans = [slice(*edges) for edges in pairwise(counts.block_edges.tolist())]
-        crcs = [block_checksum(counts.pattern[rows], counts.multiplicity[rows]) for rows in spans]
         return cls(
             counts.block_circuit,
             counts.block_shots,
@@ -80,7 +78,7 @@ class Blocks:
             np.array([job.job_id for job in jobs], str),
             _in_utc([job.submitted for job in jobs]),
             _in_utc([job.collected for job in jobs]),
-            np.array(crcs, np.int64),
+            block_checksums(counts.pattern, counts.multiplicity, counts.block_edges),
         )
 
 
@@ -88,8 +86,9 @@ def _in_utc(times: list[datetime]) -> NDArray[np.datetime64]:
     return np.array([time.astimezone(UTC).replace(tzinfo=None) for time in times], _TIME)
 
 
-def block_checksum(pattern: Patterns, multiplicity: Ints) -> int:
-    return checksum(multiplicity, checksum(pattern))
+def block_checksums(pattern: Patterns, multiplicity: Ints, edges: Ints) -> Ints:
+    spans = (slice(*pair) for pair in pairwise(edges.tolist()))
+    return np.array([checksum(multiplicity[s], checksum(pattern[s])) for s in spans], np.int64)
 
 
 class GrowingBlocks:

@@ -10,7 +10,7 @@ import numpy as np
 from photonqrc.arrays import Bools, Ints
 from photonqrc.counts.table import Counts
 from photonqrc.errors import StoreError
-from photonqrc.store.blocks import block_checksum
+from photonqrc.store.blocks import block_checksums
 from photonqrc.store.chunks import Array, Cursor
 from photonqrc.store.files import Folder
 
@@ -57,13 +57,17 @@ class Selection:
         edges = np.concatenate([[0], np.cumsum(self.block_rows)])
         pattern = np.empty((edges[-1], self.modes), np.int16)
         multiplicity = np.empty(edges[-1], np.int64)
-        for block, (start, stop) in enumerate(pairwise(edges.tolist())):
-            first_row = int(self.block_first_row[block])
-            rows = pattern[start:stop], multiplicity[start:stop]
-            patterns.read_into(rows[0], first_row)
-            multiplicities.read_into(rows[1], first_row)
-            if block_checksum(*rows) != self.block_crc32c[block]:
-                raise self._mismatch(first_row, first_row + stop - start - 1)
+        # Blocks that lie end to end on the disk are read as one.
+        shifts = self.block_first_row - edges[:-1]
+        seams = [0, *(np.flatnonzero(np.diff(shifts)) + 1).tolist(), len(shifts)]
+        for first, end in pairwise(seams):
+            rows, first_row = slice(edges[first], edges[end]), int(self.block_first_row[first])
+            patterns.read_into(pattern[rows], first_row)
+            multiplicities.read_into(multiplicity[rows], first_row)
+        found = block_checksums(pattern, multiplicity, edges)
+        if len(wrong := np.flatnonzero(found != self.block_crc32c)):
+            first_row = int(self.block_first_row[wrong[0]])
+            raise self._mismatch(first_row, first_row + int(self.block_rows[wrong[0]]) - 1)
         return Counts(
             pattern, multiplicity, edges, self.block_circuit, self.block_ordered, self.n_circuits
         )

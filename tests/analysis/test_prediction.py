@@ -93,10 +93,12 @@ def test_another_reservoir_is_refused_with_what_differs(run, tmp_path, settings,
         predict(train(run, baselines=False), other)
 
 
-def identity(device, simulated, edit=lambda setup: setup, **changes):
+def identity(device, simulated, edit=lambda setup: setup, *, served=False, **changes):
     setup = edit(prepare({"device": device, "shots": 1, "seed": 1, "data": SMALL}))
     record = setup.record.changed(
-        profile=load_profile(device).changed(**changes), simulated=simulated
+        profile=load_profile(device).changed(**changes),
+        simulated=simulated,
+        dry_run=simulated and not served,
     )
     setup = replace(setup, record=record)
     return ReservoirIdentity.of(SimpleNamespace(setup=setup, examples=setup.examples))
@@ -108,6 +110,11 @@ def test_a_twin_stands_for_its_chip_even_once_the_profile_is_revised(twin):
     assert differences(trained, identity("x8", False)) == []
     assert differences(trained, identity("x8", False, **revised)) == []
     assert "transmission" in differences(trained, identity("x8", True, **revised))[0]
+
+
+def test_a_served_chip_stays_itself_once_it_is_calibrated():
+    calibrated = identity("x8", True, served=True, transmission={"output": 0.2})
+    assert differences(identity("x8", True, served=True), calibrated) == []
 
 
 def test_another_chip_is_no_twin():
