@@ -111,11 +111,9 @@ def _memory_rows(result: "xr.Dataset") -> Rows:
 def _resolvable_rows(result: "xr.Dataset") -> Rows:
     most = int(result["n_features"]) + 1
     yield "resolvable capacity", f"{printable(result['capacity'])} of {most:,}, {READS_HIGH}"
-    yield "above chance", f"{printable(result['capacity_low'])}, without what noise alone could give"
-    yield (
-        "signal above noise",
-        counted(int((result.noise_to_signal < result.shots).sum()), "eigentask"),
-    )
+    yield "above chance", f"{printable(result['capacity_low'])}, without what noise could give"
+    clear = int((result.noise_to_signal < result.shots).sum())
+    yield "signal above noise", counted(clear, "eigentask")
     if dropped := result["feature"].values[result["dropped"].values].tolist():
         listed = ", ".join(dropped[:6]) + (", ..." if len(dropped) > 6 else "")
         yield "never varied", f"{len(dropped):,} features: {listed}"
