@@ -195,6 +195,30 @@ def test_one_wrong_circuit_among_many_is_found():
     assert "Circuit 17 is off" in result.cause
 
 
+def test_lost_correlations_fail_where_noise_hides_them_in_the_rates():
+    noisy = altered(LOSSY, DARK, plus=0.2)
+    circuits = circuits_for(noisy, 4)
+    right = shots_of(noisy, circuits, 250_000)
+    shots = np.repeat(right.pattern, right.multiplicity, axis=0).reshape(4, -1, 5)
+    unlinked = Counts.from_shots(np.random.default_rng(0).permuted(shots, axis=1))
+    result = validate_counts(noisy, unlinked, circuits, tolerance=0.05)
+    assert (result["family_p_value"] > 0.01).all()
+    assert (result.verdict, result.cause_kind) == ("inconsistent", "correlations")
+    assert abs(result["correlation"]) < 3 * result["correlation_stderr"]
+
+
+@pytest.mark.parametrize(("inputs", "each"), [(2, 10**5), (200, 3)])
+def test_the_error_of_the_correlations_is_their_scatter(inputs, each):
+    bright = altered(LOSSY, SCALE, times=3)
+    circuits = circuits_for(bright, inputs)
+    runs = [
+        validate_counts(bright, shots_of(bright, circuits, each, k), circuits) for k in range(40)
+    ]
+    scores = np.array([(run["correlation"] - 1) / run["correlation_stderr"] for run in runs])
+    assert abs(scores.mean()) < 0.5
+    assert 0.65 < scores.std() < 1.3
+
+
 def test_counts_that_a_click_detector_cannot_give_fail():
     result = judged(with_clicks(LOSSY), LOSSY, 2, 2000)
     assert result.family_p_value.sel(family="counts") < 1e-10

@@ -81,7 +81,7 @@ class Comparison:
     @cached_property
     def singly(self) -> Cells:
         """A circuit outside the sample is taken to be as uncertain as the worst within it."""
-        variance = self._variance(self._slopes)
+        variance = self.variance(self.slopes)
         doubt = self.chances * (variance / self.chances[self.sample]).max(axis=0)
         doubt[self.sample] = variance
         shots = np.broadcast_to(self.shots[:, None], doubt.shape)
@@ -90,13 +90,13 @@ class Comparison:
     @cached_property
     def grouped(self) -> Cells:
         shots, observed, expected = map(self.by_group, self.singly[:3])
-        return Cells(shots, observed, expected, self._variance(self._group_slopes))
+        return Cells(shots, observed, expected, self.variance(self._group_slopes))
 
     @cached_property
     def pooled(self) -> Cells:
         shots, observed, expected = (a.sum(axis=0, keepdims=True) for a in self.singly[:3])
         slopes = self._group_slopes.sum(axis=1, keepdims=True)
-        return Cells(shots, observed, expected, self._variance(slopes))
+        return Cells(shots, observed, expected, self.variance(slopes))
 
     def below_saturation(self) -> Self:
         """Without the counts from which a detector seems to saturate, if above those of the fit.
@@ -151,7 +151,7 @@ class Comparison:
         return np.array([values.sum(axis=0, where=group == g) for g in range(self.n_groups)])
 
     @cached_property
-    def _slopes(self) -> Floats:
+    def slopes(self) -> Floats:
         """(parameter, sample, event), by forward differences."""
         here = self.chances[self.sample] - ROUNDING
         if self.covariance is None:
@@ -165,9 +165,10 @@ class Comparison:
 
     @cached_property
     def _group_slopes(self) -> Floats:
-        return self.scaled_up(self._slopes)
+        return self.scaled_up(self.slopes)
 
-    def _variance(self, slopes: Floats) -> Floats:
+    def variance(self, slopes: Floats) -> Floats:
+        """What the calibration leaves open in values with these (parameter, …) slopes."""
         if self.covariance is None:
             return np.zeros(slopes.shape[1:])
         return np.asarray((np.tensordot(self.covariance, slopes, 1) * slopes).sum(axis=0).clip(0))

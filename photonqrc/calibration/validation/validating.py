@@ -8,6 +8,7 @@ import xarray as xr
 from photonqrc.arrays import Floats, Ints
 from photonqrc.calibration.validation.cause import Cause, likely_cause
 from photonqrc.calibration.validation.comparison import Comparison
+from photonqrc.calibration.validation.correlation import Correlation, correlation
 from photonqrc.calibration.validation.cumulants import compare_cumulants, highest_order
 from photonqrc.calibration.validation.events import Events
 from photonqrc.calibration.validation.verdict import (
@@ -49,7 +50,8 @@ def validate(
     `consistent` is the verdict. It is false too where the shots are not `conclusive`, and the
     attributes `verdict`, `summary` and `cause` say why. The evidence is over `family` (the most
     telling count of each), `order` and `feature` (cumulants), `total`, and `rival` (likelihood
-    ratios). `detectable` is the fall in a typical detector's rate that would have been caught.
+    ratios). `correlation` is the size of the clicks' second cumulants over the twin's, and
+    `detectable` the fall in a typical detector's rate that would have been caught.
     """
     run = open_run(run)
     record = run.setup.record if device is None else _on_device(run, load_profile(device))
@@ -94,17 +96,22 @@ def validate_counts(
     numbers = np.arange(len(shots)) if numbers is None else numbers
     found = findings(comparison)
     ratios = likelihood_ratios(comparison, patterns)
-    p_value = min([f.p_value for f in found.values()] + [r.p_value for r in ratios.values()])
+    linked = correlation(comparison, patterns)
+    tests: list[Finding | Ratio | Correlation] = [*found.values(), *ratios.values(), linked]
+    p_value = min(test.p_value for test in tests)
     changes = smallest_changes(comparison)
     failed = p_value < FALSE_ALARMS
     conclusive = failed or changes[-comparison.events.largest_total] < BLIND
-    cause = _cause(comparison, found, ratios, numbers) if failed else Cause("", "")
+    cause = _cause(comparison, found, ratios, linked, numbers) if failed else Cause("", "")
     scalars = {
         "consistent": conclusive and not failed,
         "conclusive": conclusive,
         "p_value": p_value,
         "mismatch": mismatch(comparison),
         "detectable": min(1.0, np.median(changes[: twin.modes])),
+        "correlation": linked.slope,
+        "correlation_stderr": linked.stderr,
+        "correlation_p_value": linked.p_value,
         "explained": cause.explained,
         "shots": sum(source.block_shots.tolist()),
         "circuits": len(shots),
@@ -163,10 +170,14 @@ def _cause(
     comparison: Comparison,
     found: dict[str, Finding],
     ratios: dict[str, Ratio],
+    linked: Correlation,
     numbers: Ints,
 ) -> Cause:
     rival = min(ratios, key=lambda name: ratios[name].observed)
     cause = likely_cause(comparison, rival if ratios[rival].observed < 0 else None)
+    if cause.kind == "unknown" and linked.p_value < FALSE_ALARMS and not _fails(found):
+        size = f"{linked.slope:.2f} ± {linked.stderr:.2f}"
+        return Cause("correlations", f"The detectors' correlations are {size} times the twin's.")
     if cause.kind != "unknown" or len(numbers) < 3 or not _fails(found):
         return cause
     worst = comparison.worst_circuit()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, betaincc, ndtri
 
-from photonqrc.arrays import Floats
+from photonqrc.arrays import Floats, Ints
 from photonqrc.calibration.validation.comparison import (
     FEWEST_TO_GROUP,
     ROUNDING,
@@ -23,7 +23,8 @@ from photonqrc.calibration.validation.rivals import RIVALS, click_patterns
 from photonqrc.model.chip import light_of
 
 FALSE_ALARMS = 0.01
-RIVAL_SHARE = 0.01
+#: The share of each test that stands alone: a likelihood ratio, or that of the correlations.
+SINGLE_SHARE = 0.01
 #: Keeps a share for events that the twin all but forbids.
 LEAST_WEIGHT = 1e-3
 #: Standard errors by which a change must pass the threshold to be caught nine times in ten.
@@ -57,7 +58,7 @@ def findings(comparison: Comparison) -> dict[str, Finding]:
     events = comparison.events
     family = np.array([event.family for event in events.each])
     families, views = list(dict.fromkeys(family.tolist())), list(_views(comparison))
-    share = (1 - len(RIVALS) * RIVAL_SHARE) / (len(families) * len(views))
+    share = (1 - (len(RIVALS) + 1) * SINGLE_SHARE) / (len(families) * len(views))
     found: dict[str, list[Finding]] = {name: [] for name in families}
     for cells, dimmed, rows in views:
         chance = _p_values(cells, cells.expected / dimmed)
@@ -113,6 +114,12 @@ def smallest_changes(comparison: Comparison) -> Floats:
     return np.asarray(1 - caught / expected)
 
 
+def pattern_circuits(comparison: Comparison) -> Ints:
+    """The circuits on which whole click patterns are judged."""
+    most = np.clip(RIVAL_WORK // comparison.twin.modes**4, 1, RIVAL_CIRCUITS)
+    return spread(len(comparison.shots), int(most))
+
+
 def likelihood_ratios(comparison: Comparison, patterns: Floats) -> dict[str, Ratio]:
     """Of the watched detectors' click `patterns`, against each rival.
 
@@ -120,7 +127,7 @@ def likelihood_ratios(comparison: Comparison, patterns: Floats) -> dict[str, Rat
     rival so like the twin that the tolerance or the calibration could favour it must do better.
     """
     twin, watched = comparison.twin, comparison.events.watched
-    chosen = spread(len(patterns), int(np.clip(RIVAL_WORK // twin.modes**4, 1, RIVAL_CIRCUITS)))
+    chosen = pattern_circuits(comparison)
     sums = np.zeros((len(RIVALS), 4))
     for part in in_parts(len(chosen), twin.modes):
         some = chosen[part]
@@ -137,7 +144,7 @@ def likelihood_ratios(comparison: Comparison, patterns: Floats) -> dict[str, Rat
     leeway = 2 * (comparison.tolerance + 3 * np.sqrt(doubt).sum() / expected.sum())
     ratios = {}
     for name, (observed, if_twin, if_rival, size) in zip(RIVALS, sums.tolist(), strict=True):
-        log_p = observed + max(0, leeway * size - if_twin) - np.log(RIVAL_SHARE)
+        log_p = observed + max(0, leeway * size - if_twin) - np.log(SINGLE_SHARE)
         ratios[name] = Ratio(observed, if_twin, if_rival, float(np.exp(min(0, log_p))))
     return ratios
 

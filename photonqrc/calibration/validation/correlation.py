@@ -1,0 +1,90 @@
+"""The second cumulants of the watched detectors' clicks, as one test.
+
+Where noise fires most clicks, a correlation is a small part of a pair's rate. The tolerance of
+that rate would hide the loss of all of it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from photonqrc.arrays import Floats
+from photonqrc.calibration.validation.comparison import Comparison
+from photonqrc.calibration.validation.events import in_parts
+from photonqrc.calibration.validation.rivals import bits, click_patterns
+from photonqrc.calibration.validation.verdict import SINGLE_SHARE, pattern_circuits
+from photonqrc.model.chip import light_of
+
+#: A cumulant is a difference of rates, so it is allowed this many times their tolerance.
+LEEWAY = 10
+
+
+class Correlation(NamedTuple):
+    #: Of the shots' cumulants against the twin's. NaN where the twin has none.
+    slope: float = np.nan
+    stderr: float = np.nan
+    p_value: float = 1.0
+
+
+def correlation(comparison: Comparison, patterns: Floats) -> Correlation:
+    """Test T = Σ S w k, over circuits of S shots and pairs with sample covariance k.
+
+    To first order, a shot x adds g = Σ w (x_a − p_a)(x_b − p_b) to T. The twin gives g's variance
+    and range, and Bernstein's inequality the p-value, which therefore holds for rare clicks too.
+    """
+    twin, watched = comparison.twin, comparison.events.watched
+    fired, (a, b) = bits(len(watched)), np.triu_indices(len(watched), 1)
+    chosen = pattern_circuits(comparison)
+    chosen = chosen[comparison.shots[chosen] > 1]
+    observed = expected = variance = reach = 0.0
+    for part in in_parts(len(chosen), twin.modes):
+        some = chosen[part]
+        shots = comparison.shots[some]
+        chances = click_patterns(light_of(twin, comparison.circuits[some]), watched).clip(0)
+        rates, due = _moments(chances, fired)
+        weight, unbiased = _weights(rates[:, a], rates[:, b], due), shots / (shots - 1)
+        seen = _moments(patterns[some] / shots[:, None], fired)[1]
+        terms = (fired[:, a] * fired[:, b]).T, fired[:, b].T, fired[:, a].T
+        g = (
+            weight @ terms[0]
+            - (weight * rates[:, a]) @ terms[1]
+            - (weight * rates[:, b]) @ terms[2]
+        )
+        g -= (chances * g).sum(axis=1, keepdims=True)
+        observed += (shots * unbiased) @ (weight * seen).sum(axis=1)
+        expected += shots @ (weight * due).sum(axis=1)
+        variance += (shots * unbiased) @ (chances * g**2).sum(axis=1)
+        reach = max(reach, (unbiased[:, None] * abs(g)).max())
+    # Independent detectors leave only rounding.
+    if expected < 1e-6:
+        return Correlation()
+    variance += expected**2 * _doubt(comparison)
+    gap = max(0, abs(observed - expected) - LEEWAY * comparison.tolerance * expected)
+    p_value = 2 * np.exp(-(gap**2) / (2 * (variance + reach * gap / 3))) / SINGLE_SHARE
+    return Correlation(observed / expected, np.sqrt(variance) / expected, min(1.0, p_value))
+
+
+def _moments(chances: Floats, fired: Floats) -> tuple[Floats, Floats]:
+    """Rates over (circuit, detector), and covariances over (circuit, pair)."""
+    rates, (a, b) = chances @ fired, np.triu_indices(fired.shape[1], 1)
+    return rates, chances @ (fired[:, a] * fired[:, b]) - rates[:, a] * rates[:, b]
+
+
+def _weights(first: Floats, second: Floats, covariance: Floats) -> Floats:
+    """Each covariance over, roughly, the variance of its estimate."""
+    noise = first * (1 - first) * second * (1 - second)
+    return np.asarray(covariance / (noise + abs(covariance) + 1e-14))
+
+
+def _doubt(comparison: Comparison) -> float:
+    """The relative variance of T's mean that the calibration leaves."""
+    events = comparison.events
+    place = {event.detectors: k for k, event in enumerate(events.each[: events.n_simple])}
+    a, b = (events.watched[side] for side in np.triu_indices(len(events.watched), 1))
+    both = [place[pair] for pair in zip(a.tolist(), b.tolist(), strict=True)]
+    p, slopes = comparison.chances[comparison.sample], comparison.slopes
+    due = p[:, both] - p[:, a] * p[:, b]
+    moved = slopes[..., both] - p[:, a] * slopes[..., b] - p[:, b] * slopes[..., a]
+    weight = comparison.shots[comparison.sample, None] * _weights(p[:, a], p[:, b], due)
+    relative = (weight * moved).sum(axis=(1, 2)) / max((weight * due).sum(), 1e-30)
+    return float(comparison.variance(relative))
