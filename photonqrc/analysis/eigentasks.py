@@ -3,7 +3,7 @@
 Hu et al., Phys. Rev. X 13, 041020 (2023).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Eigentasks:
     center: Floats
     #: (eigentask,): β², single-shot noise power over signal power. Infinite where unresolved.
     noise_to_signal: Floats
+    #: (eigentask,): λ = S/α, the variance over inputs in units of what shot noise alone gives.
+    power: Floats
     #: (feature,): true for features that are the same in every shot, such as those never fired.
     dropped: Bools
 
@@ -71,7 +73,27 @@ def solve_eigentasks(means: Floats, shot_covariance: Floats, shots: float) -> Ei
     alpha = np.maximum(signal[seen] ** -2 - 1, 0)
     noise_to_signal = np.full(len(alpha), np.inf)
     np.divide(alpha, 1 - alpha / shots, out=noise_to_signal, where=alpha < shots)
-    return Eigentasks(coefficients, center, noise_to_signal, ~varying)
+    power = shots / np.maximum(alpha, 1e-100)
+    return Eigentasks(coefficients, center, noise_to_signal, power, ~varying)
+
+
+def without_chance(tasks: Eigentasks, shots: float, inputs: int) -> Eigentasks:
+    """Correct β² for a finite number of inputs, among which some pure noise passes for signal.
+
+    With γ eigentasks an input, noise alone spreads the powers up to λ = (1 + √γ)², and a true ℓ
+    above that shows as λ = ℓ + γ ℓ / (ℓ − 1), which is inverted. The sum of all powers is unbiased,
+    so the weaker eigentasks are scaled down to share what the strong ones leave of it.
+    """
+    gamma = len(tasks.power) / (inputs - 1)
+    power = tasks.power * inputs / (inputs - 1)
+    strong = power > (1 + np.sqrt(gamma)) ** 2
+    half = (power[strong] + 1 - gamma) / 2
+    true = half + np.sqrt(np.maximum(half**2 - power[strong], 0))
+    left = np.sum(power[~strong] - 1) + np.sum(gamma * true / (true - 1))
+    weak = np.maximum(power[~strong] - 1, 0)
+    weak *= np.clip(left / weak.sum(), 0, 1) if weak.any() else 0
+    with np.errstate(divide="ignore"):
+        return replace(tasks, noise_to_signal=np.sort(shots / np.append(true - 1, weak)))
 
 
 def _whitening(covariance: Floats) -> Floats:

@@ -8,6 +8,7 @@ from photonqrc.analysis.eigentasks import (
     Eigentasks,
     check_eigentask_size,
     solve_eigentasks,
+    without_chance,
 )
 from photonqrc.analysis.usable import span_within, usable_inputs
 from photonqrc.arrays import Floats
@@ -35,8 +36,8 @@ def resolvable_capacity(
     The sum is over eigentasks, and the constant is one of them. S is `shots`, the same for every
     input: by default, all that they have in common. The result holds:
 
-    - `capacity`, the published formula, which reads high with finitely many inputs, and
-      `capacity_low`, without the eigentasks that noise alone could have made: quote both;
+    - `capacity`, corrected for the finite number of inputs, and `capacity_uncorrected`, the
+      published formula, which reads high where many features are unresolved;
     - `noise_to_signal` (β², infinite where unresolved) over `eigentask`, least noisy first;
     - `coefficients` over (feature, eigentask) and `offset` over (eigentask): an eigentask's value
       is features @ coefficients + offset;
@@ -64,7 +65,7 @@ def resolvable_capacity(
     return xr.Dataset(
         {
             "capacity": tasks.capacity(usable.shots),
-            "capacity_low": _above_chance(tasks, usable.shots, len(means)),
+            "capacity_uncorrected": 1 + np.maximum(1 - 1 / tasks.power, 0).sum(),
             "noise_to_signal": ("eigentask", np.append(0, tasks.noise_to_signal)),
             "coefficients": (("feature", "eigentask"), coefficients),
             "offset": ("eigentask", np.append(1, -tasks.center @ tasks.coefficients)),
@@ -85,7 +86,7 @@ def resolvable_capacity(
 
 
 def resolved_eigentasks(means: Floats, shot_covariance: Floats, shots: int) -> Eigentasks:
-    """`solve_eigentasks`, refusing so few inputs that noise alone would tell them all apart."""
+    """Corrected eigentasks, refusing so few inputs that noise alone would tell them all apart."""
     varying = np.count_nonzero(np.ptp(means, axis=0))
     if len(means) <= varying + 1:
         raise InputError(
@@ -93,17 +94,4 @@ def resolved_eigentasks(means: Floats, shot_covariance: Floats, shots: int) -> E
             f"there are {len(means):,} inputs for {varying + 1:,} features that vary. Acquire "
             "more inputs, or lower n_features."
         )
-    return solve_eigentasks(means, shot_covariance, shots)
-
-
-def _above_chance(tasks: Eigentasks, shots: int, inputs: int) -> float:
-    """C_T without the spread that a finite number of inputs gives to the eigenvalues.
-
-    An eigentask's power over its noise is λ = 1 + S/β². With γ eigentasks an input, pure noise
-    reaches λ = (1 + √γ)², and a true ℓ above that shows as λ = ℓ + γ ℓ / (ℓ − 1).
-    """
-    gamma = len(tasks.noise_to_signal) / (inputs - 1)
-    power = 1 + shots / np.maximum(tasks.noise_to_signal, 1e-100)
-    seen = power[power > (1 + np.sqrt(gamma)) ** 2]
-    half = (seen + 1 - gamma) / 2
-    return 1 + float(np.sum(1 - 1 / (half + np.sqrt(np.maximum(half**2 - seen, 0)))))
+    return without_chance(solve_eigentasks(means, shot_covariance, shots), shots, len(means))

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Rows = Iterator[tuple[Any, ...]]
-READS_HIGH = "by a formula that reads high with finitely many inputs"
 
 
 class Measure(StrEnum):
@@ -110,8 +109,9 @@ def _memory_rows(result: "xr.Dataset") -> Rows:
 
 def _resolvable_rows(result: "xr.Dataset") -> Rows:
     most = int(result["n_features"]) + 1
-    yield "resolvable capacity", f"{printable(result['capacity'])} of {most:,}, {READS_HIGH}"
-    yield "above chance", f"{printable(result['capacity_low'])}, without what noise could give"
+    yield "resolvable capacity", f"{printable(result['capacity'])} of {most:,}"
+    published = printable(result["capacity_uncorrected"])
+    yield "published formula", f"{published}, not corrected for the finite number of inputs"
     clear = int((result.noise_to_signal < result.shots).sum())
     yield "signal above noise", counted(clear, "eigentask")
     if dropped := result["feature"].values[result["dropped"].values].tolist():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photonqrc.cli.capacity import READS_HIGH, summary
+from photonqrc.cli.capacity import summary
 from photonqrc.cli.common import (
     DeviceChoice,
     ExperimentName,
@@ -94,8 +94,6 @@ def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     from photonqrc.spec.experiment import MAX_SHOTS
 
     yield "simulated from", result.attrs["twin"]
-    if result.attrs["measure"] == "resolvable":
-        yield "capacities are", READS_HIGH
     if "target" not in result:
         return
     yield "target", f"{TITLES[result.attrs['measure']]} {float(result['target']):.12g}"

@@ -27,6 +27,15 @@ def capacity_section(run: Run) -> Section:
     return section
 
 
+def left_out_note(measure: str, result: xr.Dataset) -> list[str]:
+    used, left_out = int(result["n_features"]), int(result["features_left_out"])
+    note = (
+        f"{measure} capacity is that of the first {used:,} features: there are too few inputs for "
+        f"the other {left_out:,}."
+    )
+    return [note] if left_out else []
+
+
 def _add_memory(section: Section, curve: xr.Dataset) -> list[object]:
     figure, axes = new_plot(xlabel="shots an input, $N_s$", ylabel="bits", xscale="log")
     shots = curve["shots"].values
@@ -52,8 +61,8 @@ def _add_memory(section: Section, curve: xr.Dataset) -> list[object]:
 def _add_resolvable(section: Section, result: xr.Dataset) -> list[object]:
     shots, capacity = int(result["shots"]), result["capacity"].item()
     figure, axes = new_plot(xlabel="shots an input, $N_s$", ylabel="functions", xscale="log")
-    curve = result["curve"].sel(at_shots=slice(shots))
-    axes.plot([*curve["at_shots"].values, shots], [*curve.values, capacity], color=BLUE)
+    curve = result["curve"]
+    axes.plot(curve["at_shots"], curve, color=BLUE)
     axes.plot(shots, capacity, "o", color=BLUE)
     axes.set_ylim(bottom=0)
     section.add_plot(
@@ -67,11 +76,11 @@ def _add_resolvable(section: Section, result: xr.Dataset) -> list[object]:
     )
     bound = f"{int(result['n_features']) + 1:,} functions"
     section.paragraphs.append(
-        "Resolvable capacity is given as a range, because its published formula, the upper end, "
-        "reads high with finitely many inputs."
+        "Resolvable capacity is corrected for the finite number of inputs. The published formula "
+        f"gives {result['capacity_uncorrected'].item():.1f} without that."
     )
-    low = result["capacity_low"].item()
-    return ["resolvable", f"{low:.1f} to {capacity:.1f} functions", bound, shots]
+    section.notes += left_out_note("Resolvable", result)
+    return ["resolvable", f"{capacity:.1f} functions", bound, shots]
 
 
 def _eigentask_plot(noise: np.ndarray, shots: int) -> Figure:
@@ -95,5 +104,6 @@ def _add_processing(section: Section, result: xr.Dataset) -> list[object]:
         "Information processing capacity: R² summed over orthogonal polynomials of the inputs, "
         "less what chance gives, up to the degree that the number of inputs supports.",
     )
+    section.notes += left_out_note("Processing", result)
     capacity, bound = result["capacity"].item(), f"{int(result['rank']):,} functions"
     return ["processing", f"{capacity:.1f} functions", bound, int(result["shots"])]

@@ -18,6 +18,7 @@ from photonqrc.data.export import write_csv
 from photonqrc.errors import InputError
 from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
+from photonqrc.report.capacity import left_out_note
 from photonqrc.run import Run
 from photonqrc.spec.lookup import default_place
 from photonqrc.sweeps.grid import SweepLike, load_grid
@@ -93,7 +94,9 @@ def _measure(run: Run, shots: int, method: str, notes: dict[str, str]) -> dict[s
         return {"memory_bits": result["bits"], "bound_bits": result["bound_bits"]}
 
     def resolvable() -> dict[str, Any]:
-        return {"resolvable_capacity": resolvable_capacity(run, shots=shots)["capacity"]}
+        result = resolvable_capacity(run, shots=shots)
+        notes.update({note: note for note in left_out_note("Resolvable", result)})
+        return {"resolvable_capacity": result["capacity"]}
 
     measures: dict[str, Callable[[], dict[str, Any]]] = {
         "scores": scores,

@@ -6,8 +6,10 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
+import photonqrc as qrc
 from photonqrc.analysis.eigentasks import check_eigentask_size, solve_eigentasks
-from photonqrc.analysis.resolvable import resolvable_capacity
+from photonqrc.analysis.resolvable import resolvable_capacity, resolved_eigentasks
+from photonqrc.counts.covariance import mean_shot_covariance
 from photonqrc.errors import InputError, LimitError
 from tests.analysis.readout_runs import acquired, imported, poisson_shots
 
@@ -57,7 +59,7 @@ def test_capacity_at_1e5_shots_predicts_that_at_1e4(paper_run):
     predicted = float((1 / (1 + result.noise_to_signal / 1e4)).sum())
     measured = float(resolvable_capacity(paper_run, shots=10**4).capacity)
     assert predicted == pytest.approx(measured, rel=0.1)
-    assert 14 < result.capacity_low < result.capacity < 22
+    assert 14 < result.capacity <= result.capacity_uncorrected < 22
     assert result.curve[-1] == result.capacity
 
 
@@ -69,11 +71,35 @@ def test_eigentasks_are_orthonormal_and_the_first_is_the_constant(paper_run):
     assert values.T @ values / len(values) == pytest.approx(np.eye(13), abs=1e-8)
 
 
-def test_noise_alone_is_not_above_chance(tmp_path):
-    shots = np.random.default_rng(0).poisson(0.5, (200, 100, 20))
-    run = imported(tmp_path / "r.zarr", list(shots), None, 0)
-    result = resolvable_capacity(run, max_order=1)
-    assert result.capacity_low < 1.5 < 2 < result.capacity
+def test_noise_alone_resolves_little_but_the_constant():
+    shots = np.random.default_rng(0).poisson(0.5, (30, 200, 100, 20))
+    draws = [(each.mean(axis=1), 0.5 * np.eye(20), 100) for each in shots]
+    assert np.median([resolved_eigentasks(*draw).capacity(100) for draw in draws]) < 1.2
+    assert np.median([solve_eigentasks(*draw).capacity(100) for draw in draws]) > 2.5
+
+
+@pytest.mark.parametrize(
+    ("modes", "columns", "inputs", "shots"), [(5, 5, 300, 100), (30, 3, 80, 100)]
+)
+def test_the_correction_recovers_the_capacity_of_exact_features(modes, columns, inputs, shots):
+    order, found = 3 if modes == 5 else 1, []
+    for seed in range(6):
+        reservoir = qrc.Reservoir({"driver": "simulator", "modes": modes}, seed=seed)
+        x = np.random.default_rng(seed).random((inputs, columns))
+        noise = mean_shot_covariance(reservoir.sample(x, 1_000), order)
+        truth = solve_eigentasks(reservoir.exact(x, order).values, noise, np.inf)
+        counts = reservoir.sample(x, shots)
+        seen = (
+            qrc.estimate(counts, order)["mean"].values,
+            mean_shot_covariance(counts, order),
+            shots,
+        )
+        each = truth, resolved_eigentasks(*seen), solve_eigentasks(*seen)
+        found.append([tasks.capacity(shots) for tasks in each])
+    truth, corrected, published = np.mean(found, axis=0)
+    scatter = np.sqrt(2 * len(noise) / inputs)
+    assert corrected == pytest.approx(truth, abs=2 * scatter / np.sqrt(len(found)))
+    assert published > truth + 3 * scatter
 
 
 def test_a_dead_detector_is_dropped_and_a_copied_one_adds_nothing(tmp_path):

@@ -57,9 +57,10 @@ def test_features_too_many_for_the_inputs_are_left_out_and_counted(tmp_path, mea
     assert invoke(*command, "--n-features", 31).code == 1
 
 
-def test_resolvable_capacity_is_said_to_read_high(run, experiment):
-    for command in (("capacity", run), ("plan", experiment)):
-        assert "reads high" in invoke(*command, "--measure", "resolvable", "--n-features", 5).stdout
+def test_resolvable_capacity_stands_beside_the_published_formula(run):
+    command = "capacity", run, "--measure", "resolvable", "--n-features", 5
+    published = as_json(*command)["capacity_uncorrected"]
+    assert f"{published:.4g}, not corrected" in invoke(*command).stdout
 
 
 @pytest.mark.parametrize(
