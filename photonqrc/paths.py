@@ -4,6 +4,6 @@ import os
 from pathlib import Path
 
 
-def user_path(path: str | Path) -> Path:
+def user_path(path: str | os.PathLike[str]) -> Path:
     """With `~` expanded. `Path.expanduser` would raise on a name such as `~$table.xlsx`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

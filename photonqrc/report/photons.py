@@ -30,11 +30,11 @@ def photons_section(run: Run) -> Section:
 
 
 def _shots_by_total(source: BlockSource) -> Floats:
-    shots = np.zeros(1)
+    shots: Floats = np.zeros(1)
     for counts in source.batches():
         totals = counts.pattern.sum(axis=1, dtype=np.int64)
         more = np.bincount(totals, counts.multiplicity, minlength=len(shots))
-        shots = more + np.pad(shots, (0, len(more) - len(shots)))
+        shots = np.pad(shots, (0, len(more) - len(shots))) + more.astype(float)
     return shots
 
 

@@ -103,7 +103,7 @@ def _measure(run: Run, shots: int, method: str, notes: dict[str, str]) -> dict[s
         "memory capacity": memory,
         "resolvable capacity": resolvable,
     }
-    row = {}
+    row: dict[str, float] = {}
     for what, measure in measures.items():
         try:
             row |= {name: float(value) for name, value in measure().items()}
