@@ -32,7 +32,7 @@ def validate(
 ) -> None:
     """Test whether the shots agree with the twin.
 
-    Exits with 0 if they do, 3 if they do not, and 4 if they are too few to tell.
+    Exits with 0 if they do, 3 if they do not, and 4 if they cannot tell.
     """
     from photonqrc.calibration.validation import rows, validating
 

@@ -219,6 +219,12 @@ def test_the_error_of_the_correlations_is_their_scatter(inputs, each):
     assert 0.65 < scores.std() < 1.3
 
 
+def test_light_that_dark_counts_drown_cannot_pass():
+    noisy = altered(altered(LOSSY, DARK, plus=0.02), SCALE, times=0.03)
+    assert judged(noisy, altered(noisy, SCALE, times=0)).verdict == "inconclusive"
+    assert judged(LOSSY, LOSSY).verdict == "consistent"
+
+
 def test_counts_that_a_click_detector_cannot_give_fail():
     result = judged(with_clicks(LOSSY), LOSSY, 2, 2000)
     assert result.family_p_value.sel(family="counts") < 1e-10
@@ -232,7 +238,7 @@ def test_the_command_s_exit_code_tells_the_verdict(tmp_path):
     wrong = invoke("validate", run, "--device", "sim5-lossy")
     assert (wrong.code, "do not agree" in wrong.stdout) == (3, True)
     few = invoke("validate", qrc.acquire(SMALL | {"shots": 5}, tmp_path / "few.zarr").path)
-    assert (few.code, "too few to tell" in few.stdout) == (4, True)
+    assert (few.code, "cannot tell" in few.stdout) == (4, True)
     for option, words in [("--tolerance=2", "0.02 for 2%"), ("--device=x8", "same circuits")]:
         refused = invoke("validate", run, option)
         assert (refused.code, words in refused.stderr) == (1, True)

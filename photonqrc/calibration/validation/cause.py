@@ -62,7 +62,7 @@ def likely_cause(comparison: Comparison, rival: str | None) -> Cause:
     return Cause(
         "unknown",
         "No one change explains it. Check that the shots belong to these circuits, in this order, "
-        "and calibrate again.",
+        "and calibrate the chip as it is now.",
     )
 
 

@@ -48,12 +48,15 @@ class Comparison:
         """(circuit, event): the shots due if all light is weaker by the tolerance."""
         if not self.tolerance:
             return self.singly.expected
-        parameters = Parameters(self.twin)
-        vector = parameters.of(self.twin)
-        for key in (OUTPUT, DARK):
-            vector[parameters.parts[key]] /= 1 + self.tolerance
-        chances = self.events.chances(parameters.profile_at(vector), self.circuits) + ROUNDING
+        weaker = _scaled(self.twin, 1 / (1 + self.tolerance), OUTPUT, DARK)
+        chances = self.events.chances(weaker, self.circuits) + ROUNDING
         return self.shots[:, None] * np.minimum(chances, self.chances)
+
+    @property
+    def halved(self) -> Floats:
+        """(event,): the shots due in all if half of the light is lost. Dark counts stay."""
+        chances = self.events.chances(_scaled(self.twin, 0.5, OUTPUT), self.circuits[self.sample])
+        return np.asarray(self.scaled_up(chances + ROUNDING).sum(axis=0))
 
     @cached_property
     def chances(self) -> Floats:
@@ -172,6 +175,14 @@ class Comparison:
         if self.covariance is None:
             return np.zeros(slopes.shape[1:])
         return np.asarray((np.tensordot(self.covariance, slopes, 1) * slopes).sum(axis=0).clip(0))
+
+
+def _scaled(chip: DeviceProfile, factor: float, *keys: str) -> DeviceProfile:
+    parameters = Parameters(chip)
+    vector = parameters.of(chip)
+    for key in keys:
+        vector[parameters.parts[key]] *= factor
+    return parameters.profile_at(vector)
 
 
 def spread(size: int, most: int) -> Ints:

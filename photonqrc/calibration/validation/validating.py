@@ -35,8 +35,6 @@ MAX_TOLERANCE = 0.25
 MAX_MODES = 256
 #: Circuits times events.
 MAX_CELLS = 20_000_000
-#: Shots that would not show the loss of this share of the light tell nothing.
-BLIND = 0.5
 
 
 def validate(
@@ -101,7 +99,9 @@ def validate_counts(
     p_value = min(test.p_value for test in tests)
     changes = smallest_changes(comparison)
     failed = p_value < FALSE_ALARMS
-    conclusive = failed or changes[-comparison.events.largest_total] < BLIND
+    # Shots that would not show the loss of half of the light tell nothing.
+    caught = comparison.halved < (1 - changes) * comparison.pooled.expected[0]
+    conclusive = failed or bool(caught.any())
     cause = _cause(comparison, found, ratios, linked, numbers) if failed else Cause("", "")
     scalars = {
         "consistent": conclusive and not failed,
@@ -229,8 +229,8 @@ def _summary(result: xr.Dataset) -> str:
     within = f"a tolerance of {100 * result.tolerance:g}%"
     if not result["conclusive"]:
         return (
-            "The shots are too few to tell, or the twin is too uncertain: the loss of half of the "
-            "light would go unnoticed. Take more shots."
+            "The shots cannot tell: the loss of half of the light would go unnoticed. Take more "
+            "shots or brighter light, or lower the tolerance."
         )
     if result["consistent"]:
         return (
