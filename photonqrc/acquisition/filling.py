@@ -21,6 +21,7 @@ from photonqrc.errors import InputError
 from photonqrc.progress import progress_bar
 from photonqrc.spec.data import Targets
 from photonqrc.spec.setup import RunRecord, Setup, package_versions
+from photonqrc.store.calibrations import record_for
 from photonqrc.store.reader import StoredRun
 from photonqrc.store.writer import RunWriter, create_run, same_targets
 
@@ -51,7 +52,7 @@ def fill_run(path: Path, wanted: Setup, device: Device, choices: Choices) -> int
         description, consent = contact = _contact(device, wanted, choices)
         nothing = np.zeros(len(wanted.circuit_role), np.int64)
         consent.obtain(missing_blocks(wanted, wanted.record.shots_asked, nothing, description))
-        create_run(path, replace(wanted, record=_described(wanted.record, description)))
+        create_run(path, replace(wanted, record=_begun(wanted.record, description)))
 
     with RunWriter(path) as writer:
         require_same_run(path, writer.setup, wanted)
@@ -109,6 +110,14 @@ def _described(record: RunRecord, description: Description) -> RunRecord:
     said = {"device": description.details, "fingerprint": description.fingerprint}
     provenance = record.provenance | {key: value for key, value in said.items() if value}
     return record.changed(simulated=description.simulated, provenance=provenance)
+
+
+def _begun(record: RunRecord, description: Description) -> RunRecord:
+    """Only now is it known which chip answers, and so which calibration is its own."""
+    begun = _described(record, description)
+    if record.calibration is None or record.dry_run:
+        return begun
+    return begun.changed(calibration=record_for(begun.profile, begun.simulated, begun.fingerprint))
 
 
 def _continued(stored: RunRecord, wanted: RunRecord) -> RunRecord:

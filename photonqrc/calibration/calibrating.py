@@ -117,6 +117,7 @@ def _fit_run(stored: StoredRun, profile: DeviceProfile) -> CalibrationRecord:
         counts,
         setup.circuits[probes],
         simulated=setup.record.simulated,
+        fingerprint=setup.record.fingerprint,
         measured=_first_collected(stored),
         run=_public_name(stored.path),
     )

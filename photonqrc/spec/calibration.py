@@ -123,6 +123,8 @@ class CalibrationRecord(Frozen):
     profile: DeviceProfile
     #: Whether the probes' shots came from a model and not from light.
     simulated: bool
+    #: What told this chip from others at its address, if the device gave anything.
+    fingerprint: str | None = None
     #: When the first probe was collected, and when the fit was made.
     measured: AwareDatetime
     fitted: AwareDatetime

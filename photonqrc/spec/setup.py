@@ -41,6 +41,11 @@ class RunRecord(Frozen):
     versions: dict[str, str] = Field(default_factory=package_versions)
 
     @property
+    def fingerprint(self) -> str | None:
+        said = self.provenance.get("fingerprint")
+        return None if said is None else str(said)
+
+    @property
     def from_twin(self) -> bool:
         """Whether the shots were drawn from `twin` itself, and not from a chip that it models."""
         return self.dry_run or (self.simulated and self.profile.driver == "simulator")

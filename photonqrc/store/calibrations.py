@@ -90,6 +90,15 @@ def record_in_force(profile: DeviceProfile) -> CalibrationRecord | None:
     return None if profile.driver == "simulator" else latest_good(records_of(profile))
 
 
+def record_for(
+    profile: DeviceProfile, simulated: bool, fingerprint: str | None
+) -> CalibrationRecord | None:
+    """`record_in_force` for the very chip that answered: one address may serve several in turn."""
+    records = [] if profile.driver == "simulator" else records_of(profile)
+    own = [r for r in records if (r.simulated, r.fingerprint) == (simulated, fingerprint)]
+    return latest_good(own)
+
+
 def _checksum(content: dict[str, Any]) -> str:
     """Of the values and not of the bytes, so that line endings and indentation are free."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -43,11 +43,13 @@ class Lab(Simulator):
     """A chip that costs something, and that can be interrupted."""
 
     simulated = False
+    fingerprint = None
     sent = 0
     stop_after = None
 
     def describe(self):
-        return Description(self.simulated, circuits_a_job=20, max_shots=10**6, jobs_in_flight=1)
+        limits = {"circuits_a_job": 20, "max_shots": 10**6, "jobs_in_flight": 1}
+        return Description(self.simulated, fingerprint=self.fingerprint, **limits)
 
     def size_up(self, circuits, shots):
         return self.describe()
@@ -190,7 +192,16 @@ def test_simulated_shots_never_make_the_twin_of_a_real_run(lab, keep):
 
     measured = keep(days=2)
     assert in_force() == measured
-    assert acquire("served-again.zarr").setup.record.calibration is None
+    assert acquire("served-again.zarr").setup.record.calibration == simulated
+
+
+def test_each_chip_at_one_address_has_its_own_twin(lab, keep):
+    lab.fingerprint = "first"
+    first = qrc.calibrate("lab", 10**6, yes=True, progress=False)
+    second = keep(days=0, fingerprint="second")
+    for fingerprint, record in {"first": first, "second": second, "new": None, None: None}.items():
+        lab.fingerprint = fingerprint
+        assert acquire(f"{fingerprint}.zarr").setup.record.calibration == record
 
 
 @pytest.mark.parametrize(

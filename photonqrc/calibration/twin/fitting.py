@@ -26,6 +26,7 @@ def fit_twin(
     simulated: bool,
     measured: datetime,
     run: str,
+    fingerprint: str | None = None,
 ) -> CalibrationRecord:
     """Fit the imperfections of `profile` to the `counts` of `circuits`, from the nominal chip."""
     check_size(profile)
@@ -45,6 +46,7 @@ def fit_twin(
     return CalibrationRecord(
         profile=_without_address(profile),
         simulated=simulated,
+        fingerprint=fingerprint,
         measured=measured,
         fitted=datetime.now(UTC),
         run=run,
