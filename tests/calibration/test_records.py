@@ -195,6 +195,14 @@ def test_simulated_shots_never_make_the_twin_of_a_real_run(lab, keep):
     assert acquire("served-again.zarr").setup.record.calibration == simulated
 
 
+def test_validation_takes_the_named_device_s_twin_whatever_took_the_shots(lab, keep):
+    run = acquire(shots=20_000)
+    assert not qrc.validate(run)["consistent"]
+    keep(days=1, simulated=True)
+    result = qrc.validate(run, device="lab")
+    assert (result.verdict, "on simulated shots" in result.twin) == ("consistent", True)
+
+
 def test_each_chip_at_one_address_has_its_own_twin(lab, keep):
     lab.fingerprint = "first"
     first = qrc.calibrate("lab", 10**6, yes=True, progress=False)

@@ -28,7 +28,7 @@ from photonqrc.run import Run, RunLike, open_run
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceLike, DeviceProfile, load_profile
 from photonqrc.spec.setup import RunRecord
-from photonqrc.store.calibrations import record_in_force
+from photonqrc.store.calibrations import record_for, record_in_force
 
 TOLERANCE = 0.02
 MAX_TOLERANCE = 0.25
@@ -141,7 +141,10 @@ def _on_device(run: Run, profile: DeviceProfile) -> RunRecord:
             f'"{profile.name}" has {profile.modes} with {profile.sources.kind} sources. Name a '
             "device that can run the same circuits."
         )
-    return run.setup.record.changed(profile=profile, calibration=record_in_force(profile))
+    record = run.setup.record
+    twin = record_for(profile, record.simulated, record.fingerprint) or record_in_force(profile)
+    # The user named this twin, so it stands even where a new run would not take it.
+    return record.model_copy(update={"profile": profile, "calibration": twin})
 
 
 def _events(twin: DeviceProfile, circuits: Circuits, tolerance: float) -> Events:
