@@ -302,6 +302,18 @@ def test_mistakes_get_a_message(keep, arguments, message):
     assert message in result.stderr
 
 
+def test_a_record_of_format_version_1_keeps_its_meaning():
+    """The file stays as it was written. Its name is its hash, by which `devices` points to it."""
+    record, chip = read_record(Path(__file__).with_name("record_1.json")), hidden_chip(0, 4)
+    assert (record.version, record.good, record.fingerprint) == (1, True, "0123456789ab")
+    assert record_path(record).name == "2027-01-02T115748Z-86d6096b.json"
+    assert record.twin.sources.squeezing_scale == pytest.approx(chip.sources.squeezing_scale, 0.01)
+    assert record.twin.mesh.phase_offsets[0] == pytest.approx(chip.mesh.phase_offsets[0], abs=0.01)
+    transmission, error = record.overall_transmission()
+    assert transmission == pytest.approx([0.149976, 0.186848, 0.162689, 0.1019], abs=1e-6)
+    assert error == pytest.approx([0.000683, 0.000912, 0.000742, 0.000497], abs=1e-6)
+
+
 def test_the_shipped_record_reads_and_changes_no_device(monkeypatch):
     monkeypatch.chdir(ROOT)
     record = read_record(min(Path("calibration/x8-sim").glob("*.json")))
