@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
+from photonqrc.data.export import check_output
 from photonqrc.errors import InputError
 from photonqrc.paths import user_path
 from photonqrc.report.drawing import GREY, literal, styled
@@ -34,6 +35,7 @@ def plot_history(history: xr.Dataset, path: str | Path) -> None:
     path = user_path(path)
     if path.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
         raise InputError(f"{path} names no kind of image. End it in .png, .svg or .pdf.")
+    check_output(path)
     simulated = bool(history["simulated"].all())
     history = history.isel(record=history["simulated"].values == simulated)
     panels = {name: label for name, label in PANELS.items() if name in history}

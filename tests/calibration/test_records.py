@@ -278,6 +278,10 @@ def test_history_is_listed_and_drawn(keep, fitted):
     assert history["squeezing_scale"].isel(record=-1).values.tolist() == [0.5, 0.6]
     assert len(as_json("calibrate", "lab", "--history", "plots/lab.png")["records"]) == 3
     assert Path("plots/lab.png").read_bytes().startswith(b"\x89PNG")
+    acquire()
+    assert (
+        "inside the stored run" in invoke("calibrate", "lab", "--history", "run.zarr/h.png").stderr
+    )
 
 
 @pytest.mark.parametrize(
