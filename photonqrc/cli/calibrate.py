@@ -79,7 +79,8 @@ def calibrate(
         raise
     _show_record(record, as_json)
     if device is not None and record.measured < started:
-        tell(f"This continued {record.run}. To probe afresh, calibrate again without --out.")
+        again = "calibrate again" + " without --out" * (out is not None)
+        tell(f"This continued {record.run}. To probe afresh, {again}.")
 
 
 def _show_record(record: "CalibrationRecord", as_json: bool) -> None:
