@@ -18,6 +18,7 @@ from photonqrc.cli.common import (
     show,
     tell,
 )
+from photonqrc.cli.estimates import with_error
 
 if TYPE_CHECKING:
     from photonqrc.spec.calibration import CalibrationRecord
@@ -133,10 +134,10 @@ def _value_tables(record: "CalibrationRecord") -> Iterator[list[tuple[Any, ...]]
     def table(titles: list[str], *columns: list[Any]) -> list[tuple[Any, ...]]:
         return [tuple(titles), *((k, *row) for k, row in enumerate(zip(*columns, strict=True)))]
 
-    cells = {key: list(map(_with_error, v, record.stderr[key])) for key, v in record.values.items()}
+    cells = {key: list(map(with_error, v, record.stderr[key])) for key, v in record.values.items()}
     yield table(["source", "true r / nominal r", "Schmidt number"], cells[SCALE], cells[SCHMIDT])
     titles = ["mode", "transmission", "= input", "× output", "dark counts"]
-    overall = list(map(_with_error, *record.overall_transmission()))
+    overall = list(map(with_error, *record.overall_transmission()))
     columns: list[list[Any]] = [overall, cells[INPUT], cells[OUTPUT], cells[DARK]]
     if record.saturation is not None:
         titles.append("saturation")
@@ -144,14 +145,6 @@ def _value_tables(record: "CalibrationRecord") -> Iterator[list[tuple[Any, ...]]
     yield table(titles, *columns)
     if offsets := cells.get(OFFSETS):
         yield table(["gate", "inner offset (rad)", "outer offset"], offsets[::2], offsets[1::2])
-
-
-def _with_error(value: float, error: float) -> str:
-    """To the second digit of the error."""
-    if not error:
-        return f"{value:g}"
-    decimals = min(max(1 - int(f"{error:.1e}".split("e")[1]), 0), 10)
-    return f"{value:.{decimals}f} ± {error:.{decimals}f}"
 
 
 def _show_history(device: str, image: str, as_json: bool) -> None:

@@ -1,18 +1,12 @@
 """`photonqrc characterize`."""
 
-import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from photonqrc.cli.common import Json, RunPath, show
-from photonqrc.wording import plain
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-Row = dict[str, Any]
+from photonqrc.cli.estimates import Row, records, with_error
 
 
 def characterize(
@@ -65,23 +59,9 @@ def _rows(summary: Row) -> Iterator[list[Any]]:
 
 
 def _value(row: Row, name: str) -> str | None:
-    """To the second digit of its error."""
-    value, error = row[name], row[f"{name}_stderr"]
-    if value is None or not error:
-        return None if value is None else f"{value:.4g}"
-    digits = min(max(1 - math.floor(math.log10(error)), 0), 9)
-    return f"{value:.{digits}f} ± {error:.{digits}f}"
+    return None if row[name] is None else with_error(row[name], row[f"{name}_stderr"])
 
 
 def _fit(mode: Row, prefix: str = "") -> str | None:
     chi_square, freedom, p = (mode[prefix + name] for name in ("chi_square", "freedom", "p_value"))
     return None if p is None else f"{chi_square:.1f} ({freedom:.0f}), {p:.2g}"
-
-
-def records(result: "xr.Dataset", dim: str) -> list[Row]:
-    """The variables over `dim`, as one JSON object for each of its entries."""
-    columns = {name: plain(result[name]) for name in (dim, *result) if result[name].dims == (dim,)}
-    return [
-        dict(zip(map(str, columns), row, strict=True))
-        for row in zip(*columns.values(), strict=True)
-    ]

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photonqrc.cli.characterize import records
 from photonqrc.cli.common import Json, RunPath, print_json, print_table
+from photonqrc.cli.estimates import records
 
 if TYPE_CHECKING:
     import xarray as xr
