@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from photonqrc.arrays import Floats
+from photonqrc.arrays import Floats, Ints
 from photonqrc.calibration.validation.comparison import Comparison
 from photonqrc.calibration.validation.events import in_parts
 from photonqrc.calibration.validation.rivals import bits, click_patterns
@@ -64,7 +64,7 @@ def correlation(comparison: Comparison, patterns: Floats) -> Correlation:
     return Correlation(observed / expected, np.sqrt(variance) / expected, min(1.0, p_value))
 
 
-def _moments(chances: Floats, fired: Floats) -> tuple[Floats, Floats]:
+def _moments(chances: Floats, fired: Ints) -> tuple[Floats, Floats]:
     """Rates over (circuit, detector), and covariances over (circuit, pair)."""
     rates, (a, b) = chances @ fired, np.triu_indices(fired.shape[1], 1)
     return rates, chances @ (fired[:, a] * fired[:, b]) - rates[:, a] * rates[:, b]
