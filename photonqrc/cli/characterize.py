@@ -8,6 +8,8 @@ import typer
 from photonqrc.cli.common import Json, RunPath, show
 from photonqrc.cli.estimates import Row, records, with_error
 
+PLACE = ("mode", "circuit", "source")
+
 
 def characterize(
     run: RunPath,
@@ -39,14 +41,14 @@ def characterize(
 def _rows(summary: Row) -> Iterator[list[Any]]:
     modes = summary["modes"]
     names = ("mean", "g2", "r", "transmission", "schmidt_number")
-    yield ["mode", "circuit", "mean", "g2", "r", "transmission", "Schmidt number", "χ² (dof), p"]
+    yield [*PLACE, "mean", "g2", "r", "transmission", "Schmidt number", "χ² (dof), p"]
     for mode in modes:
-        yield [mode["mode"], mode["circuit"], *(_value(mode, name) for name in names), _fit(mode)]
+        yield [*map(mode.get, PLACE), *(_value(mode, name) for name in names), _fit(mode)]
     if fitted := [mode for mode in modes if mode["source"] is not None]:
         yield from ([], ["With one Schmidt mode:"])
     for mode in fitted:
         values = (_value(mode, f"one_schmidt_{name}") for name in ("r", "transmission"))
-        yield [mode["mode"], mode["circuit"], "", "", *values, "1", _fit(mode, "one_schmidt_")]
+        yield [*map(mode.get, PLACE), "", "", *values, "1", _fit(mode, "one_schmidt_")]
     yield []
     for pair in summary["pairs"]:
         yield [f"Noise reduction factor of modes {pair['pair']}: {_value(pair, 'noise_reduction')}"]
