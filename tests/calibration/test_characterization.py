@@ -108,11 +108,8 @@ def test_a_calibration_s_probes_give_every_source(device, tmp_path, monkeypatch)
     shots = 10**7 if chip.paired else 10**10
     qrc.calibrate(device, shots=shots, out="probes.zarr", progress=False)
     result = characterize("probes.zarr")
-    # A detector may be judged on another mode's source. A pair's second half enters further on.
-    entry = (
-        result.source.values.astype(int) + np.arange(chip.modes) // chip.n_sources * chip.n_sources
-    )
-    overall = np.take(chip.transmission.input, entry) * chip.transmission.output
+    assert result.source.values.tolist() == (np.arange(chip.modes) % chip.n_sources).tolist()
+    overall = np.multiply(chip.transmission.input, chip.transmission.output)
     assert_near(result, r=result.asked_r, transmission=overall)
     assert_near(result, schmidt_number=chip.sources.schmidt_number[0])
     assert result.dark_counts.values == pytest.approx(chip.detectors.dark_counts[0], rel=0.1)

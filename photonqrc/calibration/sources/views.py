@@ -11,6 +11,8 @@ from photonqrc.spec.profile import DeviceProfile
 
 #: A source that brings less than this share of a detector's light does not count as mixed in.
 STRAY = 1e-3
+#: So that no source is left out, a detector takes its own unless another is this much brighter.
+OWN_SOURCE = 5
 ENTRIES_AT_A_TIME = 1_000_000
 
 
@@ -52,9 +54,8 @@ def choose_views(profile: DeviceProfile, circuits: Circuits, shots: Ints) -> lis
     source, coupling, light = _sole_sources(profile, distinct, photons)
     light *= held[:, None]
     alone = light * ((photons > 0).sum(axis=1, keepdims=True) == 1)
-    # Where all sources reach a detector equally well, it takes the one of its own number.
     merit = np.where(alone.any(axis=0), alone, light) * (
-        1 + 1e-6 * (source == range(profile.n_sources))
+        np.where(source == range(profile.n_sources), OWN_SOURCE, 1)
     )
     views = []
     for detector, best in enumerate(merit.argmax(axis=0)):
