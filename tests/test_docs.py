@@ -1,6 +1,7 @@
 """Runs the examples of the README and of each page in docs/, a page in one empty folder."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -18,7 +19,14 @@ def examples(page):
     return [block for block in blocks if block[0] in ("python", "console") or block[1]]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def run_tests_of(file, folder):
+    tests = [test for name, test in runpy.run_path(file).items() if name.startswith("test_")]
+    assert tests
+    for test in tests:
+        test(folder)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
@@ -26,6 +34,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
             Path(title).write_text(text, encoding="utf-8")
+            if title.startswith("test_") and page.name.startswith("tutorial"):
+                run_tests_of(title, tmp_path)
         elif language == "python":
             exec(compile(text, page.name, "exec"), names)
         else:
