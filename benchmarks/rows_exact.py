@@ -9,7 +9,7 @@ import numpy as np
 import photonqrc as qrc
 from benchmarks.harness import Row, best_time, workload
 from photonqrc.counts.features import feature_modes
-from photonqrc.optics.injected import CAT, COHERENT, FOCK, cat_amplitude
+from photonqrc.optics.injected.states import CAT, COHERENT, FOCK, cat_amplitude
 
 MAX_R = 0.3
 ENCODING = {"kind": "squeezing", "max_r": MAX_R, "range": [0, 1]}

@@ -13,19 +13,19 @@ import numpy as np
 
 from photonqrc.acquisition.preparing import prepare
 from photonqrc.counts.table import Counts
-from photonqrc.data.shot_examples import (
+from photonqrc.data.shots.examples import (
     bare_examples,
     file_of_each_input,
     in_table_order,
     tabled_examples,
 )
-from photonqrc.data.shot_files import (
+from photonqrc.data.shots.files import (
     FilesLike,
     find_shot_files,
     open_shot_files,
     reading,
 )
-from photonqrc.data.shot_source import Piece, ShotFile, ShotOptions
+from photonqrc.data.shots.source import Piece, ShotFile, ShotOptions
 from photonqrc.errors import InputError, LimitError
 from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar

@@ -9,7 +9,14 @@ from photonqrc.arrays import Floats
 from photonqrc.data.numeric import read_numbers, why_no_value
 from photonqrc.data.table import Table
 from photonqrc.errors import InputError
-from photonqrc.optics.injected import CAT, COHERENT, FOCK, THERMAL, check_states, quadrature_moment
+from photonqrc.optics.injected.states import (
+    CAT,
+    COHERENT,
+    FOCK,
+    THERMAL,
+    check_states,
+    quadrature_moment,
+)
 from photonqrc.spec.circuits import STATE_KINDS
 
 _DRAWN_KINDS = (FOCK, COHERENT, CAT, THERMAL)

@@ -7,18 +7,18 @@ from photonqrc.compiled import in_threads
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.chip import light_of
 from photonqrc.optics.budget import MAX_WORKING_BYTES, require_affordable
-from photonqrc.optics.dealing import Dealer
 from photonqrc.optics.draws import Stream
+from photonqrc.optics.exact.subsets import Subsets
 from photonqrc.optics.histograms import Histograms
-from photonqrc.optics.injected import THERMAL, check_states, normal_moments
-from photonqrc.optics.injected_counts import Bench
-from photonqrc.optics.injected_moments import (
+from photonqrc.optics.injected.counts import Bench
+from photonqrc.optics.injected.dealing import Dealer
+from photonqrc.optics.injected.moments import (
     add_dark_counts,
     injected_moments,
     injected_moments_cost,
 )
-from photonqrc.optics.injected_saturated import saturate_injected, saturation_shots
-from photonqrc.optics.subsets import Subsets
+from photonqrc.optics.injected.saturated import saturate_injected, saturation_shots
+from photonqrc.optics.injected.states import THERMAL, check_states, normal_moments
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile, Transmission
 

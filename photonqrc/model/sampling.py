@@ -15,9 +15,9 @@ from photonqrc.model.sampling_cost import (
     sampling_cost,
 )
 from photonqrc.optics.draws import Stream, block_streams
-from photonqrc.optics.forecast import CHAINS, SAMPLERS, Sampler
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
+from photonqrc.optics.samplers.forecast import CHAINS, SAMPLERS, Sampler
 from photonqrc.spec.circuits import Batch
 from photonqrc.spec.profile import DeviceProfile
 

@@ -8,8 +8,8 @@ from photonqrc.arrays import Floats, Ints
 from photonqrc.errors import LimitError
 from photonqrc.model.chip import light_of
 from photonqrc.model.injection import injection_cost
-from photonqrc.optics.forecast import Forecast, forecast
 from photonqrc.optics.light import Light
+from photonqrc.optics.samplers.forecast import Forecast, forecast
 from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.experiment import MAX_SHOTS
 from photonqrc.spec.profile import DeviceProfile

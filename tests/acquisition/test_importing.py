@@ -9,7 +9,7 @@ from photonqrc.acquisition import importing
 from photonqrc.acquisition.acquiring import acquire
 from photonqrc.acquisition.importing import import_shots
 from photonqrc.analysis.training import train
-from photonqrc.data import shot_source
+from photonqrc.data.shots import source as shot_source
 from photonqrc.errors import InputError, PhotonQRCError, StoreError
 from photonqrc.run import open_run
 from tests.commands import as_json, invoke

@@ -7,9 +7,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from photonqrc.data import shot_cells, shot_layout, shot_source, shot_text
-from photonqrc.data.shot_files import find_shot_files, open_shot_files
-from photonqrc.data.shot_source import ShotOptions
+from photonqrc.data.shots import cells as shot_cells
+from photonqrc.data.shots import layout as shot_layout
+from photonqrc.data.shots import source as shot_source
+from photonqrc.data.shots import text as shot_text
+from photonqrc.data.shots.files import find_shot_files, open_shot_files
+from photonqrc.data.shots.source import ShotOptions
 from photonqrc.errors import InputError
 
 SHOTS = np.random.default_rng(1).poisson(0.7, (60, 3))

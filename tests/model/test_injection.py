@@ -13,7 +13,7 @@ from photonqrc.devices.strawberry.library import import_strawberryfields
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.exact import exact_features
 from photonqrc.model.sampling import sample_counts
-from photonqrc.optics.injected import CAT, COHERENT, FOCK, THERMAL, VACUUM, cat_amplitude
+from photonqrc.optics.injected.states import CAT, COHERENT, FOCK, THERMAL, VACUUM, cat_amplitude
 from photonqrc.optics.mesh import mesh_unitary
 from photonqrc.spec.circuits import Batch, Circuits
 from tests.model.exact_oracles import chip, features_of, haar, mode_sets, random_loss

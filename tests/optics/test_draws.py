@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from photonqrc.optics.draws import binomial, block_streams, uniform
-from photonqrc.optics.normal import fill_normal
+from photonqrc.optics.samplers.normal import fill_normal
 
 
 def one_stream(seed=1):

@@ -6,8 +6,8 @@ from numpy.linalg import matrix_power
 from numpy.testing import assert_allclose
 
 from photonqrc.errors import InputError
-from photonqrc.optics import injected
-from photonqrc.optics.injected import CAT, COHERENT, FOCK, THERMAL, VACUUM
+from photonqrc.optics.injected import states as injected
+from photonqrc.optics.injected.states import CAT, COHERENT, FOCK, THERMAL, VACUUM
 from photonqrc.spec.circuits import STATE_KINDS
 
 N = np.arange(120)

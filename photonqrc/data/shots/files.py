@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from photonqrc.data.shot_arrays import open_hdf5, open_npy, open_npz, read_arrays
-from photonqrc.data.shot_source import ShotFile, ShotOptions, check_one_order, natural_key
-from photonqrc.data.shot_text import read_text
+from photonqrc.data.shots.arrays import open_hdf5, open_npy, open_npz, read_arrays
+from photonqrc.data.shots.source import ShotFile, ShotOptions, check_one_order, natural_key
+from photonqrc.data.shots.text import read_text
 from photonqrc.errors import InputError, LimitError
 from photonqrc.paths import user_path
 from photonqrc.spec.profile import MAX_MODES

@@ -12,10 +12,10 @@ from math import exp
 import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints
-from photonqrc.optics.dealing import Dealer, Weighted, poisson, thinning
-from photonqrc.optics.fock_route import Route, route_of
-from photonqrc.optics.fock_walk import walk
-from photonqrc.optics.injected import CAT, COHERENT, FOCK, THERMAL, cat_amplitude
+from photonqrc.optics.injected.dealing import Dealer, Weighted, poisson, thinning
+from photonqrc.optics.injected.fock_route import Route, route_of
+from photonqrc.optics.injected.fock_walk import walk
+from photonqrc.optics.injected.states import CAT, COHERENT, FOCK, THERMAL, cat_amplitude
 
 # A thermal tail is followed until it holds this little: a millionth of a shot in 1e19.
 TAIL = 1e-25

@@ -12,7 +12,7 @@ import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints
 from photonqrc.compiled import kernel
-from photonqrc.optics.dealing import thinning
+from photonqrc.optics.injected.dealing import thinning
 
 
 class Route(NamedTuple):

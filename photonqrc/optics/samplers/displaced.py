@@ -16,7 +16,7 @@ from photonqrc.compiled import kernel
 from photonqrc.optics.draws import Stream, uniform
 from photonqrc.optics.generating import excess_covariance, single_mode_form
 from photonqrc.optics.light import Light
-from photonqrc.optics.normal import fill_normal
+from photonqrc.optics.samplers.normal import fill_normal
 
 # Variances and overlaps below this are rounding errors.
 _ROUNDING = 1e-14

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from photonqrc.data.header import name_key
-from photonqrc.data.shot_source import COUNT_NAMES, PATTERN_NAMES, ShotOptions, natural_key
+from photonqrc.data.shots.source import COUNT_NAMES, PATTERN_NAMES, ShotOptions, natural_key
 from photonqrc.errors import InputError
 
 _INDEX_NAMES = re.compile(

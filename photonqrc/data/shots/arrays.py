@@ -13,9 +13,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from photonqrc.data.header import name_key
-from photonqrc.data.shot_layout import ArrayLayout, Sliceable
-from photonqrc.data.shot_npy import NpyArray
-from photonqrc.data.shot_source import (
+from photonqrc.data.shots.layout import ArrayLayout, Sliceable
+from photonqrc.data.shots.npy import NpyArray
+from photonqrc.data.shots.source import (
     COUNT_NAMES,
     PATTERN_NAMES,
     Piece,

@@ -15,7 +15,7 @@ from photonqrc.data.row_order import (
     remark_columns,
     stated_order,
 )
-from photonqrc.data.shot_source import ShotFile
+from photonqrc.data.shots.source import ShotFile
 from photonqrc.data.split import held_out_rows, training_mask
 from photonqrc.data.table import read_table
 from photonqrc.data.targets import classes_of, read_targets

@@ -20,9 +20,9 @@ import numpy as np
 from photonqrc.arrays import Bools, Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
 from photonqrc.optics.budget import out_of_reach
-from photonqrc.optics.displaced import DisplacedLight
 from photonqrc.optics.draws import Stream, uniform
-from photonqrc.optics.loop_hafnian import (
+from photonqrc.optics.samplers.displaced import DisplacedLight
+from photonqrc.optics.samplers.loop_hafnian import (
     MAX_EXPANDED,
     Expansion,
     expand_minors,

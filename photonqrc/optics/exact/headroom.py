@@ -12,9 +12,9 @@ with a pair of determinants for each Schmidt mode.
 import numpy as np
 
 from photonqrc.arrays import Bools, Ints
-from photonqrc.optics.correlations import pair_index
-from photonqrc.optics.subsets import Indices, Subsets
-from photonqrc.optics.wide import (
+from photonqrc.optics.exact.correlations import pair_index
+from photonqrc.optics.exact.subsets import Indices, Subsets
+from photonqrc.optics.exact.wide import (
     Wide,
     Wides,
     both_precisions,

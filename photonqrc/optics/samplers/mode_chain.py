@@ -13,9 +13,9 @@ import numpy as np
 from photonqrc.arrays import Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
 from photonqrc.optics.budget import out_of_reach
-from photonqrc.optics.displaced import DisplacedLight
 from photonqrc.optics.draws import Stream, uniform
-from photonqrc.optics.next_count import quick_law, stable_law
+from photonqrc.optics.samplers.displaced import DisplacedLight
+from photonqrc.optics.samplers.next_count import quick_law, stable_law
 
 #: Patterns at or below the counts of all modes but the last. Each takes 16 bytes, or at times 64.
 MAX_BOX = 2**26

@@ -18,9 +18,9 @@ from photonqrc.counts.checks import as_patterns
 from photonqrc.data.dialect import SAMPLE_LINES, extent, sniff_separator, split_lines, usual_width
 from photonqrc.data.grid import Grid
 from photonqrc.data.header import header_names, locate_header, name_key, numeric_header_doubt
-from photonqrc.data.shot_cells import Cells, pattern_cells, without_truth_values
-from photonqrc.data.shot_columns import assign_columns
-from photonqrc.data.shot_source import (
+from photonqrc.data.shots.cells import Cells, pattern_cells, without_truth_values
+from photonqrc.data.shots.columns import assign_columns
+from photonqrc.data.shots.source import (
     Piece,
     ShotFile,
     ShotOptions,

@@ -13,13 +13,13 @@ import numpy as np
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.compiled import kernel
-from photonqrc.optics import click_tree, count_tree, mode_chain, photon_chain
 from photonqrc.optics.draws import Stream
 from photonqrc.optics.generating import single_mode_form
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.light import Light
-from photonqrc.optics.loop_hafnian import MAX_EXPANDED
-from photonqrc.optics.shot_by_shot import sample_mode_by_mode, sample_photon_by_photon
+from photonqrc.optics.samplers import click_tree, count_tree, mode_chain, photon_chain
+from photonqrc.optics.samplers.loop_hafnian import MAX_EXPANDED
+from photonqrc.optics.samplers.shot_by_shot import sample_mode_by_mode, sample_photon_by_photon
 
 Sampler = Callable[[Light, Ints, Stream], Histograms]
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from photonqrc.counts.checks import as_patterns
-from photonqrc.data.shot_source import (
+from photonqrc.data.shots.source import (
     Piece,
     ShotOptions,
     as_whole_numbers,

@@ -11,7 +11,7 @@ from photonqrc.arrays import Bools, Ints
 from photonqrc.compiled import kernel
 from photonqrc.data.dialect import extent, split_lines
 from photonqrc.data.numerals import marks_that_fit, parse_number
-from photonqrc.data.shot_columns import Columns
+from photonqrc.data.shots.columns import Columns
 from photonqrc.errors import InputError
 
 CHARACTERS_WORTH_COMPILING = 1_000_000

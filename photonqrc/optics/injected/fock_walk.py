@@ -11,8 +11,8 @@ import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
-from photonqrc.optics.dealing import Dealer, Weighted, deal
-from photonqrc.optics.fock_route import Route, squares
+from photonqrc.optics.injected.dealing import Dealer, Weighted, deal
+from photonqrc.optics.injected.fock_route import Route, squares
 
 ROWS_BETWEEN_MERGES = 2**16
 

@@ -1,0 +1,1 @@
+"""Exact features of squeezed light."""

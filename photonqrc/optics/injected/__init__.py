@@ -1,0 +1,1 @@
+"""Exact features and shots of injected states."""
