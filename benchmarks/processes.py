@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,22 +15,28 @@ class Usage(NamedTuple):
     peak_megabytes: float
 
 
-def waited(*command: Any, folder: Path | str, **environment: str) -> Usage:
+# A child starts with its parent's peak memory, so a small process stands in between.
+_METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def printed(*command: Any, folder: Path | str = ".", **environment: str) -> str:
+    settings = {"cwd": folder, "env": os.environ | environment}
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **settings)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+def waited(*command: Any, folder: Path | str = ".", **environment: str) -> Usage:
     """The wall time and peak memory of one process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)),
-        cwd=folder,
-        env=os.environ | environment,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-    )
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(errors.decode())
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return Usage(time.perf_counter() - start, megabytes)
+    output = printed(sys.executable, "-c", _METER, *command, folder=folder, **environment)
+    seconds, peak = map(float, output.split())
+    return Usage(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
 
 
 def write_toml(path: Path, settings: dict[str, Any]) -> None:
@@ -47,7 +52,3 @@ def write_toml(path: Path, settings: dict[str, Any]) -> None:
         ]
 
     path.write_text("\n".join(lines("", settings)))
-
-
-def printed(*command: Any, **environment: str) -> str:
-    return subprocess.check_output(command, env=os.environ | environment, text=True)

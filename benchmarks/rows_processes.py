@@ -23,19 +23,15 @@ hafnian_sample_state(covariance, 1)
 THREADS = """
 import time, numba, numpy as np, photonqrc as qrc
 from benchmarks.rows_processes import threaded_work
-times, results = [], []
-for threads in (1, 2):
+best, results = {{1: np.inf, 2: np.inf}}, {{}}
+for threads in (1, 2) * 8:
     numba.set_num_threads(threads)
-    best = np.inf
-    for _ in range(4):
-        work = threaded_work({row})
-        start = time.perf_counter()
-        result = work()
-        best = min(best, time.perf_counter() - start)
-    times.append(best)
-    results.append(result)
-assert all(np.array_equal(*pair) for pair in zip(*results))
-print(*times)
+    work = threaded_work({row})
+    start = time.perf_counter()
+    results[threads] = work()
+    best[threads] = min(best[threads], time.perf_counter() - start)
+assert all(np.array_equal(*pair) for pair in zip(results[1], results[2]))
+print(best[1], best[2])
 """
 
 
@@ -55,8 +51,8 @@ def stored_run() -> Row:
 
 
 def help_text() -> Row:
-    ours = min(waited(COMMAND, "--help", folder=".") for _ in range(10))
-    numpy = min(waited(sys.executable, "-c", "import numpy", folder=".") for _ in range(10))
+    ours = min(waited(COMMAND, "--help") for _ in range(10))
+    numpy = min(waited(sys.executable, "-c", "import numpy") for _ in range(10))
     return Row("`photonqrc --help`", "3 × `import numpy`", 3 * numpy.seconds, ours.seconds, 1)
 
 

@@ -51,7 +51,7 @@ def seconds(value: float) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.2f}×"
+    return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.3g}×"
 
 
 if __name__ == "__main__":
