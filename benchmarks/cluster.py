@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 import photonqrc as qrc
 from tests.cluster.rig import cluster
 
-DATA = {"task": "surface", "train": 300, "test": 100}
-EXPERIMENT = {"device": "x8-sim", "shots": 100_000, "seed": 1, "data": DATA}
+DATA = {"task": "polynomial", "train": 500, "test": 100}
+EXPERIMENT = {"device": "sim32", "shots": 100_000, "seed": 1, "data": DATA}
 
 
 def seconds(workers: int) -> float:

@@ -9,7 +9,8 @@ from photonqrc.arrays import Floats
 from photonqrc.counts.covariance import mean_shot_covariance
 from photonqrc.counts.estimate import estimate
 from photonqrc.counts.features import count_features
-from photonqrc.counts.table import Counts
+from photonqrc.counts.subsets import Subset
+from photonqrc.counts.table import BlockSource, Counts
 from photonqrc.errors import LimitError
 from photonqrc.model.exact import exact_features
 from photonqrc.model.sampling import sample_counts, sampling_cost
@@ -22,6 +23,8 @@ SECONDS_A_DRAW = 0.1
 #: Or this many times the cost of the fewest shots, which is mostly set-up. Small pilots miss the
 #: noise of rare coincidences, and the plan then promises too much.
 TIMES_THE_FEWEST = 3
+#: Pilots are kept in memory, so that fewer shots are subsets and need no sampling.
+ROWS_A_PILOT = 3_000_000
 MAX_VALUES = 20_000_000
 PILOT_SHOTS = tuple(factor * 10**power for power in range(2, 8) for factor in (1, 3))
 
@@ -31,11 +34,11 @@ class Draw:
     #: (input, feature)
     means: Floats
     #: The shots behind `means`, where they were really sampled.
-    counts: Counts | None = None
+    counts: BlockSource | None = None
 
 
 class Rehearsal:
-    """Samples the model up to S₀ = `pilot_shots`, and beyond that scales the noise of pilots.
+    """Takes up to S₀ = `pilot_shots` from sampled pilots, and beyond that scales their noise.
 
     A pilot's error, times √(S₀/S), has the covariance that S shots have, input by input. Each draw
     mixes the pilots with new random weights of unit length. A feature too rare for the pilots to
@@ -62,15 +65,16 @@ class Rehearsal:
         self._pilots, self._seed = pilots, seed
         self._pilot_errors: dict[int, Floats] = {}
         self.exact = exact_features(profile, circuits, order)[:, :n_features]
-        costs = {s: sampling_cost(profile, circuits, s)[0] * len(circuits) for s in PILOT_SHOTS}
-        budget = max(SECONDS_A_DRAW, TIMES_THE_FEWEST * costs[PILOT_SHOTS[0]])
-        self.pilot_shots = max(shots for shots, cost in costs.items() if cost <= budget)
+        self._sampled: dict[tuple[int, int, int], Counts] = {}
+        costs = len(circuits) * np.array([sampling_cost(profile, circuits, s) for s in PILOT_SHOTS])
+        budget = np.maximum([SECONDS_A_DRAW, ROWS_A_PILOT], TIMES_THE_FEWEST * costs[0])
+        self.pilot_shots = PILOT_SHOTS[np.flatnonzero((costs <= budget).all(axis=1))[-1]]
         self._rare = self.exact.mean(axis=0) * self.pilot_shots * pilots < 1
 
     def draw(self, shots: int, repeat: int, part: int = 0) -> Draw:
         """One estimate of the features. Parts 0 and 1 share no shots and no pilots."""
         if shots <= self.pilot_shots:
-            return self._sample(shots, "draw", repeat, part)
+            return self._estimated(Subset(self._pilot(part, repeat), shots, self._seed))
         errors = self._errors(part)
         source = stream(self._seed, "mixture", shots, repeat, part)
         weights = source.normal(size=errors.shape[:2])
@@ -87,23 +91,26 @@ class Rehearsal:
 
     @cached_property
     def _pilot_covariance(self) -> Floats:
-        pilots = (self._pilot(0, number) for number in range(self._pilots))
+        pilots = (Draw(self.exact, self._pilot(0, number)) for number in range(self._pilots))
         covariance = sum(map(self.shot_covariance, pilots)) / self._pilots
         either_rare = self._rare[:, None] | self._rare
         return np.where(either_rare, np.diag(self.exact.mean(axis=0)), covariance)
 
     def _errors(self, part: int) -> Floats:
         if part not in self._pilot_errors:
-            means = [self._pilot(part, number).means for number in range(self._pilots)]
+            means = [self._estimated(self._pilot(part, k)).means for k in range(self._pilots)]
             self._pilot_errors[part] = np.array(means) - self.exact
         return self._pilot_errors[part]
 
-    def _pilot(self, part: int, number: int) -> Draw:
-        return self._sample(self.pilot_shots, "pilot", part, number)
+    def _pilot(self, part: int, number: int) -> Counts:
+        key = part, number, self.pilot_shots
+        if key not in self._sampled:
+            index = np.arange(len(self._circuits))
+            shots = np.full_like(index, self.pilot_shots)
+            seed = derive_seed(self._seed, "pilot", part, number)
+            batch = Batch(self._circuits, shots, index, np.zeros_like(index), seed)
+            self._sampled[key] = sample_counts(self._profile, batch)
+        return self._sampled[key]
 
-    def _sample(self, shots: int, *purpose: str | int) -> Draw:
-        index = np.arange(len(self._circuits))
-        seed = derive_seed(self._seed, *purpose)
-        batch = Batch(self._circuits, np.full_like(index, shots), index, np.zeros_like(index), seed)
-        counts = sample_counts(self._profile, batch)
+    def _estimated(self, counts: BlockSource) -> Draw:
         return Draw(estimate(counts, self._order)["mean"].values[:, : self._width], counts)
