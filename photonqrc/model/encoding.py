@@ -147,8 +147,22 @@ def encode(encoder: Encoder, inputs: Floats) -> Circuits:
             f"{len(inputs):,} circuits of {settings:,} settings each are past the limit of "
             f"{MAX_SETTINGS:,} settings. Split the inputs over several runs."
         )
-    circuits = circuits_at(encoder, drives_of(encoder, inputs).clip(0, 1))
+    circuits = circuits_at(encoder, _within_range(encoder, drives_of(encoder, inputs)))
     return injected_circuits(circuits, inputs) if encoder.kind == "states" else circuits
+
+
+def _within_range(encoder: Encoder, drives: Floats) -> Floats:
+    """Drives on [0, 1] that some input within the range would also give.
+
+    Where drives outnumber columns, clipping each alone gives a combination that no training row
+    had, on which a precise readout is wildly wrong. So the input moves towards the centre instead.
+    """
+    if len(encoder.low) > len(encoder.center):
+        centre = -encoder.low / (encoder.high - encoder.low)
+        away = drives - centre
+        reach = np.maximum(away / (1 - centre), -away / centre).max(axis=1, keepdims=True)
+        drives = centre + away / np.maximum(reach, 1)
+    return drives.clip(0, 1)
 
 
 def circuits_at(encoder: Encoder, drives: Floats) -> Circuits:

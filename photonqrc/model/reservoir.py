@@ -146,7 +146,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if clipped := int(outside_range(self.encoder_, rows).sum()):
             warnings.warn(
                 f"{clipped} of {len(rows)} inputs lie beyond the encoding's range, and drive the "
-                "chip as its nearest edge does.",
+                "chip as its edge does.",
                 ClippedInputsWarning,
                 stacklevel=3,
             )

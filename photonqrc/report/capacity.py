@@ -46,7 +46,7 @@ def _add_memory(section: Section, curve: xr.Dataset) -> list[object]:
     axes.set_yscale("symlog", linthresh=1, linscale=0.3)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set_ylim(0, 2 * max(1, curve["bound_bits"].max().item()))
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside upper right", ncols=2)
     section.add_plot(
         figure,
         "Random labels are learnt from one set of shots and recalled from another, so the curve "

@@ -24,7 +24,7 @@ def photons_section(run: Run) -> Section:
     section.add_plot(_totals_plot(share, unit), f"The {unit} in a shot, over all modes and inputs.")
     section.add_plot(
         _means_plot(means, unit),
-        "Each mode's mean count. The bars span the inputs: they show the signal, not an error.",
+        "Each mode's mean count. The bars show its spread over inputs, shot noise included.",
     )
     return section
 

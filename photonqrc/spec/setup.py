@@ -91,6 +91,7 @@ class Encoder:
 
     drive = clip((input_matrix @ ((x − center) / scale) − low) / (high − low), 0, 1), and then
     r = squeezing + squeezing_gain @ drive, and phases = (phases + phase_gain @ (drive − ½)) mod 2π.
+    With more drives than columns, x first moves towards `center` until no drive needs the clip.
     """
 
     #: "squeezing", "phase" or "states". Injected states use `unitary` alone.

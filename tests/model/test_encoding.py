@@ -48,6 +48,14 @@ def test_spare_sources_take_the_negatives_of_the_components():
     assert matrix[2:4] == pytest.approx(-matrix[:2])
 
 
+def test_with_spare_sources_a_row_beyond_the_range_is_driven_as_one_at_its_edge():
+    encoder = fitted("sim5", ROWS[:, :2], max_r=0.4)
+    line = encoder.center + np.linspace(0, 3, 30_001)[:, None] * [1, -0.3]
+    last_inside = np.flatnonzero(~outside_range(encoder, line))[-1]
+    at_edge, far_out = encode(encoder, line[[last_inside, -1]]).squeezing
+    assert far_out == pytest.approx(at_edge, abs=1e-4)
+
+
 def test_a_given_range_holds_through_the_input_matrix():
     encoder = fitted("sim5", ROWS[:, :2], range=(-5, 5))
     corners = np.array([[-5, -5], [-5, 5], [5, -5], [5, 5.0]])
