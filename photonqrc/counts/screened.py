@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self, cast
 import numpy as np
 
 from photonqrc.arrays import Bools, Ints, Patterns
-from photonqrc.counts.impossible import NO_LIMIT, impossible_levels
+from photonqrc.counts.impossible import LEAST_JUDGED, NO_LIMIT, impossible_levels
 from photonqrc.counts.post_selection import Total
 from photonqrc.counts.set_aside import MAX_LISTED, ImpossibleShot, SetAside
 from photonqrc.counts.survey import AT, FAR_ABOVE, JUST_ABOVE, Survey, survey
@@ -190,11 +190,12 @@ def screen(source: BlockSource, ceiling: Sequence[int] | None = None) -> Screene
 
 
 def without_impossible(
-    source: Screened, ceiling: Sequence[int] | None, found: Survey | None = None
+    source: Screened, ceiling: Sequence[int] | None, found: Survey | None = None, fewest: int = 0
 ) -> Screened:
     """`screen` for picked blocks, which have no limits, totals or columns yet.
 
-    `found` is the survey of `source`, if that was made elsewhere.
+    `found` is the survey of `source`, if that was made elsewhere. `fewest` is the total that
+    the device post-selected on, which makes counts up to it far commoner than their mean suggests.
     """
     highest = ceilings(source.modes, ceiling)
     found = found or survey(source, highest)
@@ -202,6 +203,7 @@ def without_impossible(
     shots = sum(source.block_shots.tolist())
     above = found.at_ceiling[:, JUST_ABOVE] + found.at_ceiling[:, FAR_ABOVE]
     levels = impossible_levels(found.suspects, found.small_sums, shots - int(above.sum()))
+    levels = levels.where(levels.value >= fewest + LEAST_JUDGED)
     if not len(levels.value) and not above.any():
         return whole
 

@@ -66,11 +66,14 @@ class Subset:
             for taken in _draws(batch.multiplicity, batch.block_edges, batch.block_shots, draws):  # noqa: B007
                 pass
             kept = np.flatnonzero(taken)
+            # A subset has the yield of its source.
+            share = self.block_shots[blocks] / np.maximum(batch.block_shots, 1)
             yield replace(
                 batch,
                 pattern=batch.pattern.take(kept, axis=0),
                 multiplicity=taken[kept],
                 block_edges=np.searchsorted(kept, batch.block_edges),
+                block_pulses=None if batch.block_pulses is None else batch.block_pulses * share,
             )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from photonqrc.arrays import Bools, Ints, Patterns
+from photonqrc.arrays import Bools, Floats, Ints, Patterns
 from photonqrc.counts.checks import MAX_COUNT as MAX_COUNT
 from photonqrc.counts.given import stacked_shots
 from photonqrc.counts.shots import Block, labelled_histogram, labelled_shots
@@ -32,10 +32,19 @@ class Counts:
     block_ordered: Bools
     #: Circuits are numbered below this; some may have no block.
     n_circuits: int
+    #: (block,): under post-selection, the pulses that it took to get the shots; NaN if unknown.
+    block_pulses: Floats | None = None
+    #: Whether the pulses follow from a yield that the device estimated, and were not counted.
+    pulses_estimated: bool = False
 
     @property
     def modes(self) -> int:
         return int(self.pattern.shape[1])
+
+    def pulses(self) -> Floats:
+        """`block_pulses`, with NaN where there are none."""
+        unknown = np.full(len(self.block_circuit), np.nan)
+        return unknown if self.block_pulses is None else self.block_pulses
 
     @cached_property
     def block_shots(self) -> Ints:
@@ -75,6 +84,7 @@ class Counts:
             block_edges=edges,
             block_circuit=self.block_circuit[blocks],
             block_ordered=self.block_ordered[blocks],
+            block_pulses=None if self.block_pulses is None else self.block_pulses[blocks],
         )
 
     def shots(self, input: int = 0, *, seed: int = 0) -> xr.DataArray:
@@ -117,6 +127,7 @@ class Counts:
     def join(cls, parts: Sequence["Counts"]) -> Self:
         """The blocks of all `parts`, in order, each still with its own circuit number."""
         rows = np.concatenate([np.diff(part.block_edges) for part in parts])
+        stated = any(part.block_pulses is not None for part in parts)
         return cls(
             np.concatenate([part.pattern for part in parts]),
             np.concatenate([part.multiplicity for part in parts]),
@@ -124,6 +135,8 @@ class Counts:
             np.concatenate([part.block_circuit for part in parts]),
             np.concatenate([part.block_ordered for part in parts]),
             max(part.n_circuits for part in parts),
+            np.concatenate([part.pulses() for part in parts]) if stated else None,
+            any(part.pulses_estimated for part in parts),
         )
 
 
