@@ -3,11 +3,13 @@
 import re
 import runpy
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from tests.commands import invoke
+from tests.readme_files import write_users_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,11 +28,25 @@ def run_tests_of(file, folder):
         test(folder)
 
 
+def install(package, monkeypatch):
+    """What `pip install` does for a driver, in this process alone."""
+    project = tomllib.loads((package / "pyproject.toml").read_text())["project"]
+    (metadata := package / "driver-0.dist-info").mkdir()
+    (metadata / "METADATA").write_text(f"Name: {project['name']}\nVersion: 0\n")
+    for group, entries in project["entry-points"].items():
+        lines = [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
+        (metadata / "entry_points.txt").write_text("\n".join(lines))
+    monkeypatch.syspath_prepend(package)
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if page.name == "README.md":
+        write_users_files(tmp_path)
+        monkeypatch.setattr(Path, "home", lambda: tmp_path)
     names = {"__name__": "__main__"}
     for language, title, text in examples(page):
         if title:
@@ -41,6 +57,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(text, page.name, "exec"), names)
         else:
+            for package in re.findall(r"^\$ pip install (\./\w+)", text, re.MULTILINE):
+                install(tmp_path / package, monkeypatch)
             for line in re.findall(r"^\$ photonqrc (.*)", text.replace("\\\n", " "), re.MULTILINE):
                 result = invoke(*shlex.split(line, comments=True))
                 assert result.code == 0, f"photonqrc {line}\n{result.stderr}"

@@ -1,7 +1,8 @@
 """Why a run disagrees with its twin: the chip has changed, or the model lacks something.
 
 A change must explain the run to within noise, and be at odds with the calibration's probes. What
-the probes show as well is no change.
+the probes show as well is no change. Many values that are refitted at once can mimic a fault of
+the model, so they must stand further above the probes' misfit and noise than one value must.
 """
 
 from dataclasses import replace
