@@ -1,6 +1,6 @@
 """The table of a run's blocks: whose shots each holds, and which job brought them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,7 +11,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from photonqrc.arrays import Bools, Ints, Patterns, Texts
+from photonqrc.arrays import Bools, Floats, Ints, Patterns, Texts
 from photonqrc.counts.table import MAX_COUNT, Counts
 from photonqrc.errors import InputError
 from photonqrc.spec.experiment import MAX_SHOTS
@@ -24,7 +24,13 @@ _COLUMN_TYPES = {
     "job_id": "str",
     "submitted": _TIME,
     "collected": _TIME,
+    "pulses": "float64",
+    "pulses_estimated": "bool",
 }
+#: Stands for NaN, which is the fill value, and which other writers would drop.
+UNKNOWN = -1.0
+#: A run has these columns only once a device has told of its pulses. Until then, they hold this.
+OPTIONAL_COLUMNS = {"block_pulses": UNKNOWN, "block_pulses_estimated": False}
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,9 @@ class Blocks:
     submitted: NDArray[np.datetime64]
     collected: NDArray[np.datetime64]
     crc32c: Ints
+    #: The pulses that post-selected shots were kept from, or `UNKNOWN`.
+    pulses: Floats
+    pulses_estimated: Bools
 
     def __len__(self) -> int:
         return len(self.circuit)
@@ -70,9 +79,16 @@ class Blocks:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_stored(cls, read: Callable[[str], Values]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(*(read(f"block_{n}").astype(_COLUMN_TYPES.get(n, "int64")) for n in names))
+    def from_stored(cls, read: Callable[[str], Values], stored: Container[str] = ()) -> Self:
+        """`stored` names the optional columns that can be read."""
+        columns: list[Values] = []
+        for field in fields(cls):
+            name, dtype = f"block_{field.name}", _COLUMN_TYPES.get(field.name, "int64")
+            if name in OPTIONAL_COLUMNS and name not in stored:
+                columns.append(np.full(len(columns[0]), OPTIONAL_COLUMNS[name], dtype))
+            else:
+                columns.append(read(name).astype(dtype))
+        return cls(*columns)
 
     @classmethod
     def describing(cls, counts: Counts, jobs: Sequence[JobStamp]) -> Self:
@@ -86,6 +102,8 @@ class Blocks:
             _in_utc([job.submitted for job in jobs]),
             _in_utc([job.collected for job in jobs]),
             block_checksums(counts.pattern, counts.multiplicity, counts.block_edges),
+            np.nan_to_num(counts.pulses(), nan=UNKNOWN),
+            np.full(len(jobs), counts.pulses_estimated),
         )
 
 
@@ -152,14 +170,30 @@ def checked_counts(counts: Counts, modes: int, n_circuits: int, n_jobs: int) -> 
         raise _refusal(f"block_edges must rise from 0 to the number of rows, {len(pattern)}")
     if (repeated := distinct != 1).any() and (repeated & ordered.astype(bool).repeat(rows)).any():
         raise _refusal("an ordered block has a multiplicity other than 1")
-    return Counts(
+    checked = Counts(
         np.ascontiguousarray(pattern, np.int16),
         np.ascontiguousarray(multiplicity, np.int64),
         edges,
         circuit.astype(np.int64),
         ordered.astype(bool),
         n_circuits,
+        None if counts.block_pulses is None else np.asarray(counts.block_pulses, float),
+        bool(counts.pulses_estimated),
     )
+    if checked.block_pulses is not None:
+        _check_pulses(checked.block_pulses, checked.block_shots)
+    return checked
+
+
+def _check_pulses(pulses: Floats, shots: Ints) -> None:
+    if pulses.shape != shots.shape:
+        raise _refusal(f"block_pulses has shape {pulses.shape}, for {len(shots)} blocks")
+    # A yield of 1 may come back rounded.
+    if len(wrong := np.flatnonzero((pulses < shots * (1 - 1e-6)) | np.isinf(pulses))):
+        raise _refusal(
+            f"block_pulses holds {pulses[wrong[0]]:g} for a block of {shots[wrong[0]]:,} shots. "
+            "Each shot takes a pulse at least; NaN stands for unknown"
+        )
 
 
 def _check_range(name: str, values: Values, highest: int) -> None:

@@ -11,7 +11,7 @@ from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError
 from photonqrc.spec.data import Targets
 from photonqrc.spec.setup import RunRecord, Setup
-from photonqrc.store.blocks import Blocks, JobStamp
+from photonqrc.store.blocks import OPTIONAL_COLUMNS, Blocks, JobStamp
 from photonqrc.store.chunks import Array, Values, rows_in_chunk
 from photonqrc.store.layout import FORMAT_VERSION, MANIFEST, VARIABLES, as_stored
 from photonqrc.store.manifest import Manifest
@@ -96,8 +96,14 @@ class Draft:
         blocks = Blocks.describing(counts, jobs)
         self.extend("pattern", counts.pattern)
         self.extend("multiplicity", counts.multiplicity)
+        if "block_pulses" not in self._arrays and (blocks.pulses > 0).any():
+            earlier = self._arrays["block_shots"].rows
+            for name, default in OPTIONAL_COLUMNS.items():
+                self.begin(name, as_stored([default])[:0], BLOCK_CHUNK_ROWS)
+                self.extend(name, as_stored(np.full(earlier, default)))
         for name, values in blocks.columns().items():
-            self.extend(f"block_{name}", as_stored(values))
+            if f"block_{name}" in self._arrays:
+                self.extend(f"block_{name}", as_stored(values))
         return blocks
 
     def upgrade(self) -> None:
@@ -136,7 +142,8 @@ def first_draft(path: Path | None, setup: Setup) -> Draft:
     draft.begin("pattern", pattern, rows_in_chunk(pattern))
     draft.begin("multiplicity", multiplicity, rows_in_chunk(multiplicity))
     for name, values in Blocks.from_stored(lambda _: np.empty(0, np.int64)).columns().items():
-        draft.begin(f"block_{name}", as_stored(values), BLOCK_CHUNK_ROWS)
+        if f"block_{name}" not in OPTIONAL_COLUMNS:
+            draft.begin(f"block_{name}", as_stored(values), BLOCK_CHUNK_ROWS)
     for name in ("record", "revision_targets"):
         draft.begin(name, np.empty(0, object), REVISION_CHUNK_ROWS)
     draft.add(setup_arrays(setup))

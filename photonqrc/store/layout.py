@@ -49,6 +49,8 @@ VARIABLES = {
     "block_submitted": _over("block", "When the job was submitted, in UTC"),
     "block_collected": _over("block", "When the job's result was collected, in UTC"),
     "block_crc32c": _over("block", "CRC-32C of the block's patterns and then its multiplicities"),
+    "block_pulses": _over("block", "Pulses that post-selected shots were kept from; -1 if unknown"),
+    "block_pulses_estimated": _over("block", "Whether block_pulses follows from an estimate"),
     "inputs": _over("input column", "Inputs, before scaling and encoding"),
     "series": _over("step signal", "A time series, in place of inputs, which are its windows"),
     "signal": _over("signal", "Name of each signal of the series"),
@@ -77,6 +79,7 @@ _TIME = {"units": "microseconds since 1970-01-01", "calendar": "proleptic_gregor
 _CONVENTIONS: dict[str, dict[str, Any]] = {
     "block_rows": {"sample_dimension": "row"},
     "block_ordered": {"dtype": "bool"},
+    "block_pulses_estimated": {"dtype": "bool"},
     "block_submitted": _TIME,
     "block_collected": _TIME,
     "step_date": _TIME,

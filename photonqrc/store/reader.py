@@ -81,7 +81,7 @@ class StoredRun:
 
     @cached_property
     def blocks(self) -> Blocks:
-        return Blocks.from_stored(self._read)
+        return Blocks.from_stored(self._read, self.manifest.arrays)
 
     @cached_property
     def excluded(self) -> Bools:
@@ -121,6 +121,8 @@ class StoredRun:
             block_first_row=blocks.first_row,
             block_rows=blocks.rows,
             block_crc32c=blocks.crc32c,
+            block_pulses=np.where(blocks.pulses < 0, np.nan, blocks.pulses),
+            block_pulses_estimated=blocks.pulses_estimated,
         )
         return every_block[every_block.block_circuit >= 0]
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from photonqrc.arrays import Bools, Ints
+from photonqrc.arrays import Bools, Floats, Ints
 from photonqrc.counts.table import Counts
 from photonqrc.errors import StoreError
 from photonqrc.store.blocks import block_checksums
@@ -31,6 +31,8 @@ class Selection:
     block_first_row: Ints
     block_rows: Ints
     block_crc32c: Ints
+    block_pulses: Floats
+    block_pulses_estimated: Bools
 
     @property
     def modes(self) -> int:
@@ -69,7 +71,14 @@ class Selection:
             first_row = int(self.block_first_row[wrong[0]])
             raise self._mismatch(first_row, first_row + int(self.block_rows[wrong[0]]) - 1)
         return Counts(
-            pattern, multiplicity, edges, self.block_circuit, self.block_ordered, self.n_circuits
+            pattern,
+            multiplicity,
+            edges,
+            self.block_circuit,
+            self.block_ordered,
+            self.n_circuits,
+            None if np.isnan(self.block_pulses).all() else self.block_pulses,
+            bool(self.block_pulses_estimated.any()),
         )
 
     def _mismatch(self, first_row: int, last_row: int) -> StoreError:
