@@ -9,7 +9,7 @@ from photonqrc.arrays import Complexes, Floats, Ints
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.loops import require_loop_transfer
 from photonqrc.optics.mesh import mesh_phases, mesh_unitary, wrap
-from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.circuits import INTERFEROMETERS, Circuits
 from photonqrc.spec.parts import MAX_R
 from photonqrc.spec.profile import DeviceProfile
 
@@ -33,6 +33,8 @@ def as_sent(profile: DeviceProfile, circuits: Circuits) -> Circuits:
     if circuits.transfer is not None:
         profile = profile.fed_by(circuits.transfer)
         circuits = _with(circuits, transfer=lit_columns(profile, circuits.transfer))
+    if profile.single_photons and not circuits.squeezing.shape[1]:
+        circuits = _with(circuits, squeezing=np.zeros((len(circuits), profile.n_sources)))
     check_circuits(profile, circuits)
     if profile.stands_for_hardware and circuits.transfer is None:
         circuits = _unsigned(profile, circuits)
@@ -79,6 +81,7 @@ def lit_columns(profile: DeviceProfile, transfer: Complexes) -> Complexes:
 def check_circuits(profile: DeviceProfile, circuits: Circuits) -> None:
     require_interferometer(profile, is_transfer=circuits.transfer is not None)
     profile = profile.fed_by(circuits.transfer)
+    _require_light(profile, circuits)
     sizes = dict.fromkeys(("port_in", "port_out"), profile.n_ports)
     sizes |= {"source": profile.n_sources, "beam": profile.n_beams, "mode": profile.modes}
     sizes |= {"phase": profile.n_phases, "circuit": len(circuits)}
@@ -105,6 +108,21 @@ def check_circuits(profile: DeviceProfile, circuits: Circuits) -> None:
             f"{MAX_PHOTONS:,}. Lower the displacement or the thermal photons."
         )
     require_levels(profile, r, "A circuit")
+
+
+def _require_light(profile: DeviceProfile, circuits: Circuits) -> None:
+    settings = circuits.settings().items()
+    asked = [name for name, a in settings if name not in INTERFEROMETERS and a.any()]
+    if profile.single_photons and asked:
+        raise InputError(
+            f'Device "{profile.name}" has single-photon sources, which have no {asked[0]} to set. '
+            "Give only the interferometer, as in Circuits(phases=...) or Circuits(unitary=...)."
+        )
+    if not profile.single_photons and not circuits.squeezing.shape[1]:
+        raise InputError(
+            f'Circuits need squeezing on device "{profile.name}", whose sources are squeezers. '
+            f"Give it the shape (circuit, {profile.n_sources}), with zeros for none."
+        )
 
 
 def require_interferometer(profile: DeviceProfile, is_transfer: bool) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from photonqrc.arrays import Complexes, Floats
+from photonqrc.errors import InputError
 from photonqrc.optics.detectors.detection import Detection
 from photonqrc.optics.gaussian.state import Light
 from photonqrc.optics.mesh import heater_neighbours, mesh_unitary
@@ -13,6 +14,10 @@ from photonqrc.spec.profile import DeviceProfile
 
 def light_of(profile: DeviceProfile, circuits: Circuits) -> Light:
     """The true sources, transfer matrices and dark counts behind `circuits`."""
+    if profile.single_photons:
+        raise InputError(
+            f'Device "{profile.name}" has single-photon sources, and this needs Gaussian light.'
+        )
     ceiling, squeezing, thermal = profile.detectors.ceiling, circuits.squeezing, circuits.thermal
     is_plain = squeezing.dtype.kind != "c" and squeezing.min(initial=0) >= 0
     common = None
@@ -30,6 +35,11 @@ def light_of(profile: DeviceProfile, circuits: Circuits) -> Light:
         thermal=thermal if thermal is not None and thermal.any() else None,
         common=common,
     )
+
+
+def source_photons(profile: DeviceProfile, circuits: Circuits) -> Floats:
+    """(circuit, source): the mean photons that each beam of an ideal source holds."""
+    return circuits.photons + profile.single_photons
 
 
 def detection_of(profile: DeviceProfile) -> Detection:

@@ -50,7 +50,8 @@ class Circuits:
     `unitary`, whose entry [j, k] leads from input k to output j, or the mesh's `phases`, inner then
     outer for each Mach-Zehnder gate, or a `transfer` matrix (detector, source), which may be lossy.
     A source emits D(α) S(r) on thermal light, with the `displacement` α and `thermal` mean photons
-    shaped as `squeezing`. A setting given without the circuit axis holds for all.
+    shaped as `squeezing`. A setting given without the circuit axis holds for all. Single-photon
+    sources have nothing to set, so their circuits leave `squeezing` out.
 
     >>> len(Circuits([[0.1, 0.2], [0.3, -0.3], [0.5j, 0]], unitary=np.eye(2)))
     3
@@ -69,7 +70,7 @@ class Circuits:
 
     def __init__(
         self,
-        squeezing: ArrayLike,
+        squeezing: ArrayLike | None = None,
         unitary: ArrayLike | None = None,
         phases: ArrayLike | None = None,
         state_kind: ArrayLike | None = None,
@@ -79,8 +80,9 @@ class Circuits:
         given = {"squeezing": squeezing, "unitary": unitary, "phases": phases, **others}
         given |= {"state_kind": state_kind, "state_photons": state_photons}
         arrays = {name: _checked(name, each) for name, each in given.items() if each is not None}
-        if "squeezing" not in arrays or sum(name in arrays for name in INTERFEROMETERS) != 1:
-            raise InputError("Circuits need squeezing, and one of unitary, phases and transfer.")
+        if sum(name in arrays for name in INTERFEROMETERS) != 1:
+            raise InputError("Circuits need one of unitary, phases and transfer.")
+        arrays = {"squeezing": np.zeros(0)} | arrays
         rows = {name: len(a) for name, a in arrays.items() if _has_rows(name, a)}
         if len(set(rows.values())) > 1:
             listed = ", ".join(f"{name} has {count:,}" for name, count in rows.items())

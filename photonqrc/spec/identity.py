@@ -52,6 +52,7 @@ class ChipIdentity(Frozen):
                 "mesh": profile.mesh is not None,
                 **structure_of(profile.loops),
                 "detectors.kind": profile.detectors.kind,
+                "detectors.min_photons": profile.detectors.min_photons,
             },
             "imperfections": beyond_nominal(profile.imperfections()),
             "modelled": profile.is_simulator,

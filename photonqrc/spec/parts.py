@@ -23,6 +23,14 @@ Values = tuple[float, ...]
 Wholes = tuple[int, ...]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Delay = Annotated[Whole, Field(ge=1, lt=MAX_MODES)]
+_OF_SQUEEZERS = (
+    "schmidt_number",
+    "squeezing_levels",
+    "squeezing_scale",
+    "seed_real",
+    "seed_imag",
+    "injects_states",
+)
 
 
 @dataclass(frozen=True)
@@ -61,9 +69,12 @@ class Part(Frozen):
 
 
 class Sources(Part):
-    """A two-mode source at port i feeds i and i + modes/2. One unitary acts on both halves."""
+    """Squeezers, or sources of one photon each.
 
-    kind: Annotated[Literal["single-mode", "two-mode"], AnyCase] = "single-mode"
+    A two-mode source at port i feeds i and i + modes/2. One unitary acts on both halves.
+    """
+
+    kind: Annotated[Literal["single-mode", "two-mode", "single-photon"], AnyCase] = "single-mode"
     #: The inputs of the interferometer that have a source. Left out: all.
     ports: Annotated[tuple[Port, ...], OneOrMany, Field(min_length=1)] | None = None
     schmidt_number: Annotated[Values, Parameter("Schmidt number", "source", 1, 2, prior=0.5)] = (
@@ -75,6 +86,8 @@ class Sources(Part):
     ] = (1.0,)
     #: Of Hong-Ou-Mandel interference between two sources that are alike.
     visibility: Annotated[Values, Parameter("visibility", "source", 0, 1, 0.3)] = (1.0,)
+    #: g²(0) of a single-photon source, which at times emits a second, distinguishable photon.
+    g2: Annotated[Values, Parameter("g²(0)", "source", 0, 0.5)] = (0.0,)
     #: A stray coherent amplitude, which adds to the displacement of every circuit.
     seed_real: Annotated[Values, Parameter("coherent seed, Re α", "source", -10, 10, 0.5)] = (0.0,)
     seed_imag: Annotated[Values, Parameter("coherent seed, Im α", "source", -10, 10, 0.5)] = (0.0,)
@@ -88,6 +101,16 @@ class Sources(Part):
         if ports is not None and list(ports) != sorted(set(ports)):
             raise ValueError("should list each port once, from the lowest to the highest")
         return ports
+
+    @model_validator(mode="after")
+    def _keys_suit_the_light(self) -> Self:
+        for key in _OF_SQUEEZERS if self.kind == "single-photon" else ("g2",):
+            given, nominal = getattr(self, key), type(self).model_fields[key].default
+            if given and (nominal is None or set(given) != set(nominal)):
+                raise ValueError(
+                    f'{key} has no meaning with kind = "{self.kind}". Remove it, or change kind.'
+                )
+        return self
 
 
 class Mesh(Part):
@@ -186,6 +209,8 @@ class Detectors(Part):
     afterpulsing: Annotated[Values, Parameter("afterpulsing", "mode", 0, 0.5, 0.1)] = (0.0,)
     #: For how many pulses a detector is blind after it has fired.
     dead_pulses: Annotated[Wholes, Parameter("dead pulses", "mode", 0, 1_000)] = (0,)
+    #: Post-selection: a pulse whose counts add up to less is no shot.
+    min_photons: Whole = Field(0, ge=0, le=UNLIMITED)
 
     @model_validator(mode="after")
     def _clicks_do_not_saturate(self) -> Self:

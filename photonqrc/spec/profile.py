@@ -78,6 +78,10 @@ class DeviceProfile(FromFile):
         return self.sources.kind == "two-mode"
 
     @property
+    def single_photons(self) -> bool:
+        return self.sources.kind == "single-photon"
+
+    @property
     def n_ports(self) -> int:
         """The size of the unitary or the mesh."""
         return self.modes // 2 if self.paired else self.modes
@@ -122,7 +126,7 @@ class DeviceProfile(FromFile):
         if self.sources.injects_states is not None:
             return self.sources.injects_states
         return self.is_simulator and not (
-            self.paired or self.loops or self.sources.squeezing_levels
+            self.paired or self.single_photons or self.loops or self.sources.squeezing_levels
         )
 
     def size_of(self, key: str) -> int:
@@ -157,6 +161,10 @@ class DeviceProfile(FromFile):
         parts = {name: getattr(self, name) for name in PARTS}
         return self.model_copy(update={n: part and part.nominal() for n, part in parts.items()})
 
+    def unselected(self) -> Self:
+        """The same chip with every pulse kept."""
+        return self.with_imperfections({"detectors.min_photons": 0})
+
     @model_validator(mode="after")
     def _loops_fit(self) -> Self:
         if self.loops is None:
@@ -169,7 +177,8 @@ class DeviceProfile(FromFile):
         one_source = "one single-mode source sends all its pulses"
         faults = {
             "[mesh]: the loops take its place": self.mesh,
-            f'sources.kind = "two-mode": {one_source}': self.paired,
+            f'sources.kind = "{self.sources.kind}": {one_source}': self.paired
+            or self.single_photons,
             f"sources.ports: {one_source}": self.ports != list(range(self.n_sources)),
             f"sources.injects_states: {one_source}": self.sources.injects_states,
             **{f"a list for {key}: {one_source}": not self.sources.ports for key in by_pulse},
@@ -204,6 +213,13 @@ class DeviceProfile(FromFile):
                 each = PARAMETERS[key].per.replace("beam", "input that has a source")
                 raise ValueError(
                     f"{key} has {len(values)} values. Give one number, or {size}: one per {each}."
+                )
+        if ceiling := self.detectors.ceiling:
+            most = sum(ceiling) * (self.modes // len(ceiling))
+            if self.detectors.min_photons > most:
+                raise ValueError(
+                    f"detectors.min_photons = {self.detectors.min_photons} would keep no shot: "
+                    f"these detectors report at most {most} counts in all. Lower it."
                 )
         if self.remote is not None and self.is_simulator:
             raise ValueError(
