@@ -2,11 +2,23 @@
 
 
 class PhotonQRCError(Exception):
-    """Any refusal that the command line prints without a traceback."""
+    """The base of photonqrc's errors. The command line prints these without a traceback.
+
+    >>> try:
+    ...     qrc.open_run("missing.zarr")
+    ... except qrc.PhotonQRCError as error:
+    ...     print("missing.zarr" in str(error))
+    True
+    """
 
 
 class InputError(PhotonQRCError, ValueError):
-    """A file, argument or setting cannot be used as given."""
+    """A file, argument or setting cannot be used as given.
+
+    >>> qrc.Circuits([0.1, 0.2])
+    Traceback (most recent call last):
+    photonqrc.errors.InputError: Circuits need squeezing, and one of unitary, phases and transfer.
+    """
 
 
 class LimitError(InputError):
@@ -18,4 +30,10 @@ class StoreError(PhotonQRCError):
 
 
 class DeviceError(PhotonQRCError):
-    """A device refused a request, or answered with something unusable."""
+    """A device refused a request, or answered with something unusable.
+
+    A driver raises this or one of its subclasses, which tell `acquire` what to do next.
+
+    >>> all(issubclass(e, qrc.DeviceError) for e in (qrc.JobFailed, qrc.NoAnswer, qrc.Refused))
+    True
+    """

@@ -54,11 +54,9 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     measured `transfer` matrix (detector, source) takes the place of the unitary. `design` is that
     of an experiment from `photonqrc.design`, and goes with that experiment's `encoding`.
 
-    >>> X = np.random.default_rng(0).random((40, 5))
-    >>> Reservoir("sim5", encoding={"max_db": 4}, seed=1).fit_transform(X).shape
-    (40, 31)
-    >>> Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=100)
-    <Run in memory: 40 inputs, 4,000 simulated shots of 5 modes>
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> qrc.Reservoir("sim5", encoding={"max_db": 4}, seed=1).fit_transform(X).shape
+    (200, 31)
     """
 
     encoding_: FittedEncoding
@@ -95,11 +93,20 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name. With `deep`, each key of the encoding is one, as `encoding__KEY`.
+
+        >>> qrc.Reservoir("sim5", encoding={"max_db": 4}).get_params()["encoding__max_db"]
+        4
+        """
         keys = encoding_keys(self.encoding) if deep else {}
         return dict(super().get_params(deep)) | {f"{_NESTED}{k}": v for k, v in keys.items()}
 
     def set_params(self, **params: Any) -> Self:
-        """As scikit-learn's. `encoding__max_db` and the like set one key of the encoding."""
+        """As scikit-learn's. `encoding__max_db` and the like set one key of the encoding.
+
+        >>> qrc.Reservoir("sim5").set_params(encoding__max_db=4).encoding
+        {'max_db': 4}
+        """
         nested = [name for name in params if name.startswith(_NESTED)]
         keys = {name.removeprefix(_NESTED): params.pop(name) for name in nested}
         super().set_params(**params)
@@ -108,13 +115,23 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """Draw the unitary and fit the encoding to `X` (input, column)."""
+        """Draw the unitary and fit the encoding to `X` (input, column).
+
+        `y` is not used: a reservoir learns only the scaling of its inputs.
+
+        >>> qrc.Reservoir("sim5", seed=1).fit(np.eye(3)).n_features_in_
+        3
+        """
         self._fit(validate_data(self, X, dtype=np.float64))
         self.encoding_.encoding.check(self.encoding_.state, self.profile_, self._order(None))
         return self
 
     def circuits(self, X: ArrayLike) -> Circuits:
-        """The circuit of each input."""
+        """The circuit for each row of `X` (input, column).
+
+        >>> qrc.Reservoir("sim5", encoding={"kind": "squeezing"}).circuits(np.eye(5)[:3])
+        <Circuits: squeezing (3, 5), unitary (5, 5)>
+        """
         is_fitted = self.__sklearn_is_fitted__()
         rows = validate_data(self, X, dtype=np.float64, reset=not is_fitted)
         fitted = self.encoding_ if is_fitted else self._fit(rows)
@@ -129,7 +146,13 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return circuits
 
     def exact(self, X: ArrayLike, max_order: int | None = None) -> xr.DataArray:
-        """The features that infinitely many shots would give, over (input, feature)."""
+        """The features that infinitely many shots would give, over (input, feature).
+
+        `X` is (input, column), and `max_order` is the most detectors in one product of counts.
+
+        >>> qrc.Reservoir("sim5", seed=1).exact(np.eye(5), max_order=1)["feature"].values.tolist()
+        ['n0', 'n1', 'n2', 'n3', 'n4']
+        """
         circuits = self.circuits(X)
         modes, order = self.profile_.modes, self._order(max_order)
         values = exact_features(self.profile_, circuits, order)
@@ -140,7 +163,11 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return table.copy(data=means_and_covariances(values, modes)).assign_coords(feature=names)
 
     def sample(self, X: ArrayLike, shots: int | None = None) -> Counts:
-        """A histogram of `shots` shots for each input. Each call draws fresh shots."""
+        """A histogram of `shots` fresh shots for each row of `X` (input, column).
+
+        >>> qrc.Reservoir("sim5", seed=1).sample(np.eye(5), shots=1000).shots(0).shape
+        (1000, 5)
+        """
         each, circuits = self._shots(shots), self.circuits(X)
         require_simulator(self.profile_)
         seed = int(self._call_seeds.integers(2**63))
@@ -166,6 +193,12 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         `[data]`, and `groups` has a value for each input. An unfitted reservoir is fitted to the
         training rows. A fitted one takes inputs for new ones, and holds them all out, if they have
         no `y` or if they continue the series of its last run.
+
+        `X` is (input, column), `y` is (input,) or (input, target), and `shots` are per input.
+
+        >>> X = np.random.default_rng(0).random((200, 5))
+        >>> qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=100)
+        <Run in memory: 200 inputs, 20,000 simulated shots of 5 modes>
         """
         # These take a while to import, and `transform` needs none of them.
         from photonqrc.acquisition.prepare import set_up
@@ -218,6 +251,12 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return Run(run_in_memory(setup, Simulator(profile)))
 
     def transform(self, X: ArrayLike) -> Floats:
+        """The features (input, feature) of `X` (input, column), from fresh shots at each call.
+
+        >>> reservoir = qrc.Reservoir("sim5", shots=10**6, max_order=1, seed=1).fit(np.eye(5))
+        >>> measured, exact = reservoir.transform(np.eye(5)), reservoir.exact(np.eye(5))
+        >>> assert np.allclose(measured, exact, atol=0.01)
+        """
         check_is_fitted(self, "encoding_")
         if self.shots is None:
             return self.exact(X).values
@@ -228,6 +267,12 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return means_and_covariances(moments, self.profile_.modes, self.shots)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
+        """The name of each column of `transform`. "n0*n1" is the mean product of two counts.
+
+        >>> reservoir = qrc.Reservoir({"driver": "simulator", "modes": 2}).fit(np.eye(2))
+        >>> reservoir.get_feature_names_out().tolist()
+        ['n0', 'n1', 'n0*n1']
+        """
         check_is_fitted(self, "encoding_")
         modes, order = self.profile_.modes, self._order(None)
         names = (

@@ -7,7 +7,11 @@ import numpy as np
 
 
 def new_seed() -> int:
-    """A seed short enough to copy into a TOML file."""
+    """A random seed that is short enough to copy into a TOML file.
+
+    >>> from photonqrc.seeds import new_seed
+    >>> assert 0 <= new_seed() < 2**63
+    """
     return secrets.randbits(32)
 
 

@@ -22,7 +22,7 @@ def exact(device: DeviceLike, circuits: Circuits, max_order: int | None = None) 
 
     For hardware they are those of its twin. One squeezer has the mean count sinh²r:
 
-    >>> features = exact("sim5", Circuits([1.0, 0, 0, 0, 0], unitary=np.eye(5)))
+    >>> features = qrc.exact("sim5", qrc.Circuits([1.0, 0, 0, 0, 0], unitary=np.eye(5)))
     >>> round(features.sel(feature="n0").item(), 4)
     1.3811
     """
@@ -36,8 +36,9 @@ def sample(device: DeviceLike, circuits: Circuits, shots: int, seed: int | None 
 
     The same seed gives the same shots of the same circuits, and unrelated shots of other ones.
 
-    >>> sample("sim5", Circuits(np.zeros((3, 5)), unitary=np.eye(5)), shots=1000).block_shots
-    array([1000, 1000, 1000])
+    >>> circuits = qrc.Circuits(np.full((3, 5), 0.2), unitary=np.eye(5))
+    >>> qrc.sample("sim5", circuits, shots=1000, seed=1).shots(0).shape  # (shot, mode)
+    (1000, 5)
     """
     profile, shots = load_profile(device), whole_number("shots", shots, most=MAX_SHOTS)
     require_simulator(profile)

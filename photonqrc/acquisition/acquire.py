@@ -78,6 +78,13 @@ def acquire(
     `same_chip` confirms that it is still the run's chip.
     Where it cannot be known whether an interrupted submission made a job, `found` gives that job's
     id by its name, or `resubmit_unknown` sends it again.
+
+    Returns the stored `Run`, whose `shots_new` is the number of shots that this call took.
+
+    >>> qrc.acquire("iris", "iris.zarr", shots=100).shots_new  # 150 inputs
+    15000
+    >>> qrc.acquire("iris", "iris.zarr", shots=120).shots_new  # only what is missing
+    3000
     """
     settings, rows = given_experiment(experiment, device, shots, X, y, groups, circuits, keys=keys)
     path = _place(experiment, out, dry_run)

@@ -43,6 +43,13 @@ def cancel_jobs(
     With `abandon`, jobs that cannot be reached, stopped or collected are given up, and a later
     `acquire` asks for their shots anew. Any that finish after all are still collected.
     `device` is the chip's profile, if its address has changed; `same_chip` is as in `acquire`.
+
+    Returns the number of jobs that were `cancelled`, `collected`, `abandoned` or are
+    `still_pending`. A simulator leaves none pending:
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+    >>> qrc.cancel_jobs(run)
+    Cancelled(cancelled=0, collected=0, abandoned=0, still_pending=0)
     """
     with RunWriter(open_run(run).stored.path) as writer:
         if not writer.journal():  # imported or simulated, and perhaps with no driver installed

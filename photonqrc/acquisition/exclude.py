@@ -50,7 +50,9 @@ def exclude(
 
     Returns the run as it is now. If `run` is a `Run`, that object is brought up to date.
 
-        qrc.exclude("moons.zarr", inputs=range(3, 10), why="the pump was shuttered")
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+    >>> qrc.exclude(run, inputs=[1, 2], why="the pump was shuttered").shots_kept[:4]
+    array([100,   0,   0, 100])
     """
     opened = open_run(run)
     why = _reason(why)

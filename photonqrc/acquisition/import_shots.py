@@ -83,6 +83,11 @@ def import_shots(
     With `bins`, a shot is a train of time bins, one for each step of a series, and each step gets
     its last `bins`. `trains` says whether several files or arrays are the "same" train or
     "consecutive" ones. With `independent`, each shot serves one step and not all of them.
+
+    >>> np.save("shots.npy", np.random.default_rng(0).poisson(0.2, (3, 1000, 4)))
+    >>> run = qrc.import_shots("shots.npy", "lab.zarr")  # (input, shot, mode)
+    >>> run.shots(0).shape
+    (1000, 4)
     """
     keys = {"target": target, "kind": kind, "test": test, "split": split, "group": group}
     others = {"inputs": inputs, "table": table or None, "seed": seed}

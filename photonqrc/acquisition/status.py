@@ -29,6 +29,11 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
     Both include the `shots_set_aside` as impossible, which is None if the shots were not read.
     Neither includes `shots_excluded`. `rates` are each detector's counts per shot, over the shots
     that analyses use: None for a detector that is left out, or in all if no shots were read.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+    >>> facts = qrc.run_info(run)
+    >>> facts["inputs"], facts["shots_total"], facts["task"]
+    (150, 15000, 'classification')
     """
     run = open_run(run)
     is_small = run.stored.blocks.rows.sum() * run.profile.modes <= COUNTS_READ_QUICKLY

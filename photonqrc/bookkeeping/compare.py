@@ -43,6 +43,11 @@ def compare_runs(
     - `shots_excluded`, and `left_out` in a few words, over (run).
 
     The attribute `notes` says what limits the comparison.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> runs = [qrc.Reservoir(chip, seed=1).run(X) for chip in ("sim5", "sim5-lossy")]
+    >>> ratio = qrc.compare_runs(runs, scores=False)["ratio"]
+    >>> assert (ratio[1] < 0.8).all()  # the lossy chip counts fewer photons in every mode
     """
     given = [runs] if isinstance(runs, str | os.PathLike | Run) else list(runs)
     if len(given) < 2:

@@ -35,6 +35,10 @@ def export_run(
     are left out. A view is exported with all shots of its run, as in `Run.save`.
 
     Returns the `archive`, its `bytes` and `sha256`, and `notes` on what it lacks.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+    >>> written = qrc.export_run(run, "iris.zip", description="Iris on five modes")
+    >>> assert qrc.open_run(written["archive"]).features().equals(run.features())
     """
     run = open_run(run)
     stored = StoredRun(run.stored.folder)  # With the exclusions made since `run` was opened.

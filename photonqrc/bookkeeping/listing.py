@@ -35,6 +35,10 @@ def list_runs(
     A run that cannot be read comes last, with its `problem`. Lost files are always noticed, and
     corrupt shots with `verify`, which reads them all. `find` keeps the runs whose path, date,
     device, data or notes hold each of its words, in any letter case, and those with a problem.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+    >>> [(row["device"], row["shots_total"]) for row in qrc.list_runs(find="iris")]
+    [('sim5', 15000)]
     """
     if is_url(folder):
         raise InputError("Only local folders can be listed. Give a run at a URL to `info`.")

@@ -17,6 +17,10 @@ def add_note(run: Run | str | Path, text: str) -> list[dict[str, Any]]:
     """Add a dated note to a stored run, also while it takes shots, and return all of its notes.
 
     If `run` is a `Run`, that object is brought up to date.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+    >>> qrc.add_note(run, "realigned the pump")[-1]["text"]
+    'realigned the pump'
     """
     if not isinstance(text, str) or not text.strip():
         raise InputError(f'A note is some text, such as "pump realigned", and not {text!r:.80}.')
@@ -38,7 +42,12 @@ def add_note(run: Run | str | Path, text: str) -> list[dict[str, Any]]:
 
 
 def run_notes(run: Run | str | Path) -> list[dict[str, Any]]:
-    """Each note's `text` and `time`, oldest first. The experiment's own note has no time."""
+    """Each note's `text` and `time`, oldest first. The experiment's own note has no time.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100, notes="first try")
+    >>> qrc.run_notes(run)
+    [{'time': None, 'text': 'first try'}]
+    """
     return notes_of(StoredRun(open_run(run).stored.folder).record)
 
 

@@ -85,6 +85,12 @@ def calibrate(
     give. The other options are `acquire`'s.
 
     Raises `CalibrationFailed` unless the twin would pass `validate` with this `tolerance`.
+
+    The record has the fitted `twin`, and each parameter's `values` and `stderr` by its key.
+
+    >>> chip = {"driver": "simulator", "modes": 2, "transmission": {"output": 0.6}}
+    >>> transmission, stderr = qrc.calibrate(chip, 1_000_000, dry_run=True).overall_transmission()
+    >>> assert np.allclose(transmission, 0.6, atol=0.03)
     """
     profile = load_profile(device)
     _check_tolerance(tolerance)
@@ -122,6 +128,12 @@ def refit(run: RunLike, *, tolerance: float = TOLERANCE) -> CalibrationRecord:
 
     Any run of Gaussian light will do, and the record's `combinations` say what its circuits cannot
     show. The record is dated by the shots, so it does not displace one from later shots.
+
+    >>> chip = {"driver": "simulator", "modes": 2, "transmission": {"output": 0.6}}
+    >>> circuits = qrc.Circuits([[0.5, 0], [0, 0.5], [0.3, 0.3]], unitary=np.eye(2))
+    >>> run = qrc.acquire(device=chip, circuits=circuits, shots=300_000, seed=1, out="probes.zarr")
+    >>> transmission, stderr = qrc.refit(run).overall_transmission()
+    >>> assert np.allclose(transmission, 0.6, atol=0.03)
     """
     _check_tolerance(tolerance)
     opened = open_run(run)

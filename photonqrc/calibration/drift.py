@@ -17,6 +17,12 @@ def drift(run: RunLike) -> xr.Dataset:
     shots in which a detector, or both of a pair, fired, over (stretch, feature). For each feature,
     `variation` is the relative root-mean-square change beyond shot noise, and `trend` the relative
     change of a straight line from the first shot to the last. `time` is in UTC.
+
+    The run needs a reference circuit, which `reference_share` adds.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=1000, reference_share=0.1)
+    >>> bool(qrc.drift(run)["drifted"])
+    False
     """
     run = open_run(run)
     reference = np.flatnonzero(run.setup.circuit_role == "reference")[:1]

@@ -19,6 +19,11 @@ def calibration_history(device: DeviceLike) -> xr.Dataset:
     Each fitted quantity is over `record` and the chip's parts, with its error in `*_stderr`.
     `transmission` is input times output. `good` is false for a failed fit. A parameter that a
     record lacks has its nominal value, and no error.
+
+    >>> chip = {"driver": "simulator", "modes": 2, "transmission": {"output": 0.6}}
+    >>> record = qrc.calibrate(chip, shots=1_000_000)
+    >>> qrc.calibration_history(chip)["good"].values
+    array([ True])
     """
     profile = load_profile(device)
     records = records_of(profile)

@@ -6,6 +6,11 @@
 
 Each check opens the profile's driver and raises `Nonconforming` with what is wrong. They send real
 jobs: eight at most, of up to `SHOTS` shots per circuit.
+
+>>> for check in qrc.CHECKS:
+...     check(qrc.load_profile("sim5"))
+>>> qrc.CHECKS[0].__name__
+'check_description'
 """
 
 import json
@@ -43,7 +48,14 @@ Answer = TypeVar("Answer")
 
 
 class Nonconforming(AssertionError):
-    """A driver breaks the contract."""
+    """A driver breaks the contract.
+
+    It is an `AssertionError`, so pytest reports it as a failed test.
+
+    >>> from photonqrc.devices.conformance import Nonconforming
+    >>> issubclass(Nonconforming, AssertionError)
+    True
+    """
 
 
 def check_description(profile: DeviceProfile) -> None:
@@ -193,7 +205,12 @@ CHECKS: tuple[Callable[[DeviceProfile], None], ...] = (
 
 
 def check_driver(device: DeviceLike) -> None:
-    """Run every check on the driver of a profile, given by name, by path or as its settings."""
+    """Run every check on the driver of a profile, given by name, by path or as its settings.
+
+    It raises `Nonconforming` at the first fault. The checks send real jobs, eight at most.
+
+    >>> assert qrc.check_driver("x8-sim") is None
+    """
     for check in CHECKS:
         check(load_profile(device))
 

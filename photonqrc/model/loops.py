@@ -198,7 +198,7 @@ def loop_transfer(
     `phases` are given as in `[loops]`. Those that neither they nor the profile set are 0.5 and 0.
 
     >>> chip = {"driver": "simulator", "modes": 1, "loops": {"delays": 1}}
-    >>> abs(loop_transfer(chip, 3)) ** 2
+    >>> abs(qrc.loop_transfer(chip, 3)) ** 2
     array([[0.125, 0.25 , 0.5  ]])
     """
     profile = load_profile(device)

@@ -43,6 +43,11 @@ def sample_counts(profile: DeviceProfile, batch: Batch) -> Counts:
     Detectors with dead time or afterpulsing give their shots in order instead. A block depends on
     its circuit and on (seed, index, first_shot, shots), and on nothing else. Raises a `LimitError`
     at once where the batch would take days or not fit in memory.
+
+    >>> from photonqrc.model.sampling import sample_counts
+    >>> circuits = qrc.Circuits([0.5, 0, 0, 0, 0], unitary=np.eye(5))
+    >>> sample_counts(qrc.load_profile("sim5"), qrc.Batch.of(circuits, 1000, seed=1)).block_shots
+    array([1000])
     """
     shots, detection = np.array(batch.shots, np.int64), detection_of(profile)
     streams = block_streams(batch.seed, batch.index, batch.first_shot, shots)
@@ -58,13 +63,24 @@ def sample_counts(profile: DeviceProfile, batch: Batch) -> Counts:
 
 
 def sampling_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> Cost:
-    """Processor seconds and histogram rows per circuit, usually right to a factor of three."""
+    """Processor seconds and histogram rows per circuit, usually right to a factor of three.
+
+    >>> from photonqrc.model.sampling import sampling_cost
+    >>> circuits = qrc.Circuits(np.full(5, 0.3), unitary=np.eye(5))
+    >>> cost = sampling_cost(qrc.load_profile("sim5"), circuits, shots=10**6)
+    >>> assert cost.seconds < 1 and cost.rows < 10_000
+    """
     cost = _estimate(profile, circuits, shots, len(circuits))
     return Cost(cost.seconds, cost.rows)
 
 
 def largest_block(profile: DeviceProfile, circuits: Circuits) -> int:
-    """The most shots, a power of ten, that keep a block within 2e6 rows, 100 MB and a minute."""
+    """The most shots, a power of ten, that keep a block within 2e6 rows, 100 MB and a minute.
+
+    >>> from photonqrc.model.sampling import largest_block
+    >>> circuits = qrc.Circuits(np.full(5, 0.3), unitary=np.eye(5))
+    >>> assert largest_block(qrc.load_profile("sim5"), circuits) >= 10**6  # few distinct patterns
+    """
     detection = detection_of(profile)
     engine, chip = engine_for(circuits), _counting_events(profile, detection)
     shots, most_rows = engine.largest_block(chip, circuits), block_rows(profile.modes)

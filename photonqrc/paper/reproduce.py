@@ -71,6 +71,11 @@ def reproduce(
     The names are fig2a to fig2d, fig3a to fig3d, and supp1 to supp4; the default is all of them.
     Each is measured with the seeds 1 to `unitaries`, by default 5, or 3 where states are injected.
     A CSV has a row for each seed and setting, and a plot shows their median and range.
+
+    Returns each figure's files by its name.
+
+    >>> qrc.reproduce("supp4", "figures", unitaries=1)["supp4"].csv.name
+    'supp4.csv'
     """
     names = _chosen(figures)
     _check_unitaries(unitaries)

@@ -48,9 +48,10 @@ def design(
     `before` and `after`, the `history` of the validation loss, and the `settings`. There are none
     if the given reservoir validates as well.
 
-    >>> designed = design("paper", shots=1000, steps=20, progress=False)
-    >>> designed.design.before < 0.85 < 0.95 < designed.design.after
-    True
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> y = np.sin(2 * X.sum(axis=1))
+    >>> designed = qrc.design(device="sim5", shots=1000, seed=1, X=X, y=y, steps=20)
+    >>> assert designed.design.after > designed.design.before + 0.2  # validation R²
     """
     given, rows = given_experiment(experiment, device, shots, X, y, groups, keys=keys)
     chosen = {"shots": given.shots, "vary": vary, "goal": goal}

@@ -58,6 +58,10 @@ def plan(
     one reaches `design_target` in half of all runs with `shots_typical_designed`, which is `saving`
     times fewer, and in 97.5% with `shots_designed`. With no target, `design_target` is what the
     experiment gives at its own shots. All of these are for the attribute `design_seed`.
+
+    >>> data = {"task": "polynomial", "train": 100, "test": 50}
+    >>> planned = qrc.plan({"device": "sim5", "shots": 1, "seed": 1, "data": data}, r2=0.8)
+    >>> assert planned["reachable"] and 100 < planned["shots_typical"] < planned["shots"]
     """
     targets = dict(zip(MEASURES, (r2, nmse, accuracy, bits, resolvable), strict=True))
     measure, target = _target(targets, measure)

@@ -40,6 +40,10 @@ def write_report(
     """Write the report to `out`, by default the run's name with `.html`, and return that path.
 
     `method` is the readout's, as in `train`. The page leaves out what `export_run` does.
+
+    >>> run = qrc.open_run(qrc.Counts.from_shots(np.random.default_rng(0).poisson(0.2, (1000, 2))))
+    >>> "1,000" in qrc.write_report(run, "report.html").read_text(encoding="utf-8")
+    True
     """
     given = open_run(run)
     if given.path is None and out is None:

@@ -74,7 +74,12 @@ class Frozen(BaseModel):
 
     @classmethod
     def parse(cls, values: Any, source: str | Path) -> Self:
-        """Validate `values`, blaming `source` for any mistake."""
+        """Settings from a dict of `values`. An `InputError` names `source` and the key at fault.
+
+        >>> qrc.Experiment.parse({"device": "sim5", "shots": 0}, "mine.toml")
+        Traceback (most recent call last):
+        photonqrc.errors.InputError: mine.toml: shots = 0: should be greater than or equal to 1
+        """
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -82,7 +87,11 @@ class Frozen(BaseModel):
             raise InputError("\n".join(problems)) from None
 
     def changed(self, **values: Any) -> Self:
-        """A validated copy with some values replaced."""
+        """A checked copy with some values replaced.
+
+        >>> qrc.Experiment(device="sim5", shots=100).changed(shots=1000).shots
+        1000
+        """
         return self.parse(dict(self) | values, type(self).__name__)
 
 
@@ -93,6 +102,11 @@ class FromFile(Frozen):
 
     @property
     def file(self) -> Path | None:
+        """The file that the settings were read from; None if they were given in Python.
+
+        >>> qrc.load_profile("sim5").file.name
+        'sim5.toml'
+        """
         return self._file
 
     def kept_in(self, file: Path | None) -> Self:
@@ -101,6 +115,12 @@ class FromFile(Frozen):
         return copy
 
     def changed(self, **values: Any) -> Self:
+        """A checked copy with some values replaced. A table, such as `detectors`, is replaced
+        whole.
+
+        >>> qrc.load_profile("sim5").changed(modes=8, detectors={"kind": "click"}).modes
+        8
+        """
         return super().changed(**values).kept_in(self._file)
 
     def __eq__(self, other: object) -> bool:

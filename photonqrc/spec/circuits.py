@@ -53,9 +53,9 @@ class Circuits:
     shaped as `squeezing`. A setting given without the circuit axis holds for all. Single-photon
     sources have nothing to set, so their circuits leave `squeezing` out.
 
-    >>> len(Circuits([[0.1, 0.2], [0.3, -0.3], [0.5j, 0]], unitary=np.eye(2)))
+    >>> len(qrc.Circuits([[0.1, 0.2], [0.3, -0.3], [0.5j, 0]], unitary=np.eye(2)))
     3
-    >>> Circuits([0.5, 0], phases=[[0.1, 0], [0.2, 0]]).squeezing.shape
+    >>> qrc.Circuits([0.5, 0], phases=[[0.1, 0], [0.2, 0]]).squeezing.shape
     (2, 2)
     """
 
@@ -107,7 +107,12 @@ class Circuits:
 
     @classmethod
     def join(cls, parts: Sequence["Circuits"]) -> Self:
-        """The circuits of all `parts`, which have the same settings."""
+        """The circuits of all `parts`, which have the same settings.
+
+        >>> one = qrc.Circuits([0.1, 0.2], unitary=np.eye(2))
+        >>> qrc.Circuits.join([one, one, one])
+        <Circuits: squeezing (3, 2), unitary (2, 2)>
+        """
         joined = parts[0].settings()
         for name, first in parts[0].settings().items():
             each = [getattr(part, name) for part in parts]
@@ -117,10 +122,19 @@ class Circuits:
         return cls.from_settings(joined)
 
     def settings(self) -> dict[str, NDArray[Any]]:
+        """The arrays that were given, by name.
+
+        >>> list(qrc.Circuits([0.1, 0.2], unitary=np.eye(2)).settings())
+        ['squeezing', 'unitary']
+        """
         return dict(vars(self))
 
     def per_circuit(self) -> dict[str, NDArray[Any]]:
-        """The settings that hold a row for each circuit."""
+        """The settings that hold a row for each circuit.
+
+        >>> list(qrc.Circuits([[0.1, 0.2], [0.3, 0.4]], unitary=np.eye(2)).per_circuit())
+        ['squeezing']
+        """
         return {name: a for name, a in vars(self).items() if _has_rows(name, a)}
 
     def dims(self, name: str) -> tuple[str, ...]:
@@ -144,12 +158,20 @@ class Circuits:
 
     @property
     def r(self) -> Floats:
-        """(circuit, source): the size of the squeezing."""
+        """(circuit, source): the size of the squeezing.
+
+        >>> qrc.Circuits([-0.5, 0.3j], unitary=np.eye(2)).r
+        array([[0.5, 0.3]])
+        """
         return np.asarray(np.abs(self.squeezing), float)
 
     @property
     def photons(self) -> Floats:
-        """(circuit, source): the mean photons that each beam of an ideal source holds."""
+        """(circuit, source): the mean photons that each beam of an ideal source holds.
+
+        >>> qrc.Circuits([1, 0], unitary=np.eye(2), displacement=[0, 2]).photons.round(3)
+        array([[1.381, 4.   ]])
+        """
         photons = self.r
         np.square(np.sinh(photons, out=photons), out=photons)
         if self.thermal is not None:
@@ -160,6 +182,11 @@ class Circuits:
 
     @property
     def is_gaussian(self) -> bool:
+        """Whether the light is Gaussian: squeezed, displaced or thermal.
+
+        >>> qrc.Circuits([0.5], unitary=np.eye(1), thermal=[0.1]).is_gaussian
+        True
+        """
         return vars(self).keys() <= GAUSSIAN_LIGHT
 
     @property
@@ -245,6 +272,12 @@ class Batch:
 
     A simulator keys each block's random stream by (seed, index, first_shot, shots), and by
     nothing else. Hardware needs only `circuits` and `shots`.
+
+    `shots`, `index` and `first_shot` each have one number per circuit.
+
+    >>> batch = qrc.Batch.of(qrc.Circuits(np.zeros((3, 2)), unitary=np.eye(2)), shots=100, seed=1)
+    >>> batch[1:].index
+    array([1, 2])
     """
 
     circuits: Circuits
@@ -257,7 +290,11 @@ class Batch:
 
     @classmethod
     def of(cls, circuits: Circuits, shots: int, seed: int) -> Self:
-        """The first `shots` of each circuit."""
+        """A request for the first `shots` shots of each circuit.
+
+        >>> qrc.Batch.of(qrc.Circuits(np.zeros((3, 2)), unitary=np.eye(2)), shots=100, seed=1).shots
+        array([100, 100, 100])
+        """
         index = np.arange(len(circuits))
         return cls(circuits, np.full_like(index, shots), index, np.zeros_like(index), seed)
 

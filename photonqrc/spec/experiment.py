@@ -50,7 +50,14 @@ def is_haar(unitary: Any) -> bool:
 
 
 class Experiment(Frozen):
-    """The settings of an experiment file."""
+    """The settings of an experiment file.
+
+    `acquire`, `design` and `plan` take one in place of a file. `shots` are per input.
+
+    >>> experiment = qrc.Experiment(device="sim5", shots=100, seed=1, data={"task": "iris"})
+    >>> qrc.acquire(experiment, "iris.zarr").features()["mean"].shape  # (input, feature)
+    (150, 31)
+    """
 
     device: str
     shots: Whole = Field(ge=1, le=MAX_SHOTS)

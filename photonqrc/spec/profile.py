@@ -41,7 +41,12 @@ class Remote(Frozen):
 
 
 class DeviceProfile(FromFile):
-    """A chip. Each per-mode or per-source value is a tuple of one value for all, or one each."""
+    """A chip. Each per-mode or per-source value is a tuple of one value for all, or one each.
+
+    >>> chip = qrc.DeviceProfile(driver="simulator", modes=3, transmission={"output": 0.8})
+    >>> chip.transmission.output
+    (0.8,)
+    """
 
     name: str = "device"
     driver: Annotated[str, AnyCase]
@@ -61,7 +66,11 @@ class DeviceProfile(FromFile):
 
     @property
     def is_simulator(self) -> bool:
-        """Whether the profile is the truth behind the shots, and not a belief about a chip."""
+        """Whether the profile is the truth behind the shots, and not a belief about a chip.
+
+        >>> qrc.load_profile("x8-sim").is_simulator, qrc.load_profile("x8").is_simulator
+        (True, False)
+        """
         return self.driver == SIMULATOR
 
     @property
@@ -71,10 +80,20 @@ class DeviceProfile(FromFile):
 
     @property
     def target(self) -> str:
+        """The name of the device at its remote service.
+
+        >>> qrc.load_profile("x8").target
+        'X8_01'
+        """
         return DEFAULT_TARGET if self.remote is None else self.remote.target
 
     @property
     def paired(self) -> bool:
+        """Whether the sources are two-mode squeezers, each of which emits two beams.
+
+        >>> qrc.load_profile("x8").paired
+        True
+        """
         return self.sources.kind == "two-mode"
 
     @property
@@ -83,26 +102,47 @@ class DeviceProfile(FromFile):
 
     @property
     def n_ports(self) -> int:
-        """The size of the unitary or the mesh."""
+        """The size of the unitary or the mesh.
+
+        >>> qrc.load_profile("x8").n_ports  # both beams of a pair see the same unitary
+        4
+        """
         return self.modes // 2 if self.paired else self.modes
 
     @property
     def ports(self) -> list[int]:
-        """The port of each source."""
+        """The port of each source.
+
+        >>> qrc.DeviceProfile(driver="simulator", modes=4, sources={"ports": [0, 2]}).ports
+        [0, 2]
+        """
         return list(self.sources.ports or range(self.n_ports))
 
     @property
     def n_sources(self) -> int:
+        """The number of sources, which is the number of columns of `Circuits.squeezing`.
+
+        >>> qrc.load_profile("x8").n_sources
+        4
+        """
         return len(self.sources.ports) if self.sources.ports else self.n_ports
 
     @property
     def n_beams(self) -> int:
-        """The columns of a transfer matrix: the sources' first beams, then any second ones."""
+        """The columns of a transfer matrix: the sources' first beams, then any second ones.
+
+        >>> qrc.load_profile("x8").n_beams
+        8
+        """
         return self.n_sources * (1 + self.paired)
 
     @property
     def n_phases(self) -> int:
-        """Two phases for each Mach-Zehnder gate of a full mesh."""
+        """Two phases for each Mach-Zehnder gate of a full mesh.
+
+        >>> qrc.load_profile("x8").n_phases
+        12
+        """
         return self.n_ports * (self.n_ports - 1)
 
     def columns_of(self, inputs: int) -> list[int]:
@@ -123,6 +163,11 @@ class DeviceProfile(FromFile):
 
     @property
     def injects_states(self) -> bool:
+        """Whether the chip takes other states than squeezed light at its inputs.
+
+        >>> qrc.load_profile("sim5").injects_states, qrc.load_profile("x8").injects_states
+        (True, False)
+        """
         if self.sources.injects_states is not None:
             return self.sources.injects_states
         return self.is_simulator and not (
@@ -137,13 +182,22 @@ class DeviceProfile(FromFile):
         return sizes[PARAMETERS[key].per]
 
     def imperfections(self) -> dict[str, tuple[float, ...]]:
-        """By key, such as "detectors.dark_counts", the values of each one that the chip has."""
+        """By key, such as "detectors.dark_counts", the values of each one that the chip has.
+
+        >>> qrc.load_profile("sim5-lossy").imperfections()["detectors.dark_counts"]
+        (0.0001,)
+        """
         paths = {key: key.split(".") for key in PARAMETERS}
         found = {k: getattr(getattr(self, part), name, None) for k, (part, name) in paths.items()}
         return {key: values for key, values in found.items() if values is not None}
 
     def with_imperfections(self, values: Mapping[str, Any]) -> Self:
-        """The same chip with other values, which are not checked against their ranges."""
+        """The same chip with other values, which are not checked against their ranges.
+
+        >>> chip = qrc.load_profile("sim5").with_imperfections({"transmission.output": (0.5,)})
+        >>> chip.transmission.output
+        (0.5,)
+        """
         tables: dict[str, dict[str, Any]] = {}
         for key, each in values.items():
             part, name = key.split(".")
@@ -157,7 +211,11 @@ class DeviceProfile(FromFile):
         return self.model_copy(update={key: getattr(other, key) for key in keys})
 
     def nominal(self) -> Self:
-        """The same chip with no imperfection."""
+        """The same chip with no imperfection.
+
+        >>> qrc.load_profile("sim5-lossy").nominal().transmission.output
+        (1.0,)
+        """
         parts = {name: getattr(self, name) for name in PARTS}
         return self.model_copy(update={n: part and part.nominal() for n, part in parts.items()})
 
@@ -232,7 +290,13 @@ DeviceLike = str | Path | Mapping[str, Any] | DeviceProfile
 
 
 def load_profile(device: DeviceLike) -> DeviceProfile:
-    """The profile with this name, at this path, or with these settings."""
+    """The profile with this name, at this path, or with these settings.
+
+    >>> qrc.load_profile("x8").modes
+    8
+    >>> qrc.load_profile({"driver": "simulator", "modes": 3}).n_sources
+    3
+    """
     if isinstance(device, DeviceProfile):
         return device
     if isinstance(device, Mapping):

@@ -55,6 +55,11 @@ def sweep(
     `bound_bits`, which learn from half of `shots` and recall from the other half.
     `memory_lower_bound` is 1 where the inputs ran out. A measure that a point cannot give is NaN,
     and the attribute `notes` says why. The coordinate `run` names each point's folder.
+
+    >>> data = {"task": "polynomial", "train": 40, "test": 20}
+    >>> experiment = {"device": "sim5", "shots": [100, 10_000], "seed": 1, "data": data}
+    >>> table = qrc.sweep(experiment, "sweep")
+    >>> assert (table["test_r2"].sel(shots=100) < table["test_r2"].sel(shots=10_000)).all()
     """
     grid, method = load_grid(experiment), resolve_method(method)
     home = default_place(experiment, ".sweep") if out is None else user_path(out)

@@ -1,8 +1,6 @@
 """Users' own circuits, against The Walrus and closed forms."""
 
-import doctest
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -199,10 +197,3 @@ def test_mistakes_are_named_before_anything_is_stored(tmp_path, device, settings
         circuits = qrc.Circuits(**{"squeezing": np.zeros(5), "unitary": np.eye(5)} | settings)
         qrc.acquire(device=device, circuits=circuits, shots=1, out=tmp_path / "run", yes=True)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("name", ["Circuits", "Encoding", "Reservoir", "exact"])
-def test_the_examples_in_docstrings(name):
-    module = import_module(getattr(qrc, name).__module__)
-    failed, tried = doctest.testmod(module, extraglobs={"np": np})
-    assert (failed, tried > 0) == (0, True)

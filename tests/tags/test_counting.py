@@ -1,6 +1,5 @@
 """From tags to shots, with the lasers, cables and faults of a real lab."""
 
-import doctest
 from unittest import mock
 
 import numpy as np
@@ -9,7 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import photonqrc as qrc
-from photonqrc.data.tags import arrays, convert, pulses
+from photonqrc.data.tags import arrays, pulses
 from tests.tags.tagger import DELAYS, END, MARK, PERIOD, STOP, SYNC, clicks, record
 
 FIRED = clicks(6_000)
@@ -31,10 +30,6 @@ def check(tags, shots, **options):
 def refused(tags, message, **options):
     with pytest.raises(qrc.InputError, match=message):
         count(tags, **options)
-
-
-def test_the_example_of_the_docstring():
-    assert doctest.testmod(convert) == (0, 3)
 
 
 def test_the_histograms_and_the_share_outside():

@@ -14,7 +14,14 @@ PLAIN = 10.0
 
 
 class RunStopped(DeviceError):
-    """The chip's rates showed a fault. All shots are stored, and the bad ones are excluded."""
+    """The count rates showed a fault of the chip, so the run was stopped.
+
+    All shots are stored, and the bad ones are excluded. Repair the chip and call `acquire` again,
+    or pass `watch=False` to go on as it is. Code that catches `DeviceError` catches this too:
+
+    >>> issubclass(qrc.RunStopped, qrc.DeviceError)
+    True
+    """
 
 
 @dataclass(frozen=True, eq=False)

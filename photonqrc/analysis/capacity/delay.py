@@ -44,6 +44,14 @@ def delay_capacity(
     themselves, and `from_optics`, older ones that the chip carried. Where each step had its own
     circuit, recall of inputs older than the `window` is no memory: it is `inferred` from a series
     that predicts itself, and is left out of `capacity` and `curve`.
+
+    `shots`, `exact`, `n_features`, `max_order` and `seed` choose the features as in `train`, and
+    `max_delay` is the longest delay to try. A window of three steps recalls three inputs:
+
+    >>> u = np.random.default_rng(0).random(400)
+    >>> run = qrc.Reservoir("sim5", seed=1).run(u, u, shots=100, window=3, horizon=1)
+    >>> round(qrc.delay_capacity(run, exact=True)["capacity"].item())
+    3
     """
     run = open_run(run)
     if (series := run.examples.series) is None:
@@ -73,8 +81,8 @@ def delay_capacity_of_features(
     attribute `notes` has what a reader must know.
 
     >>> u = np.random.default_rng(0).random(500)
-    >>> result = delay_capacity_of_features(np.column_stack([u, np.roll(u, 2)]), u, max_delay=3)
-    >>> result.curve.values.round(2)
+    >>> features = np.column_stack([u, np.roll(u, 2)])
+    >>> qrc.delay_capacity_of_features(features, u, max_delay=3)["curve"].values.round(2)
     array([1., 0., 1., 0.])
     """
     table, values = (np.asarray(each, float) for each in (features, signals))

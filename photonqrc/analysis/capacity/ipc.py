@@ -61,6 +61,15 @@ def processing_capacity(
 
     The columns of a series are its past inputs up to `max_delay`, and none that its circuits never
     held. The result then has what `processing_over_delays` adds.
+
+    `shots`, `exact`, `n_features`, `max_order` and `seed` choose the features as in `train`. Five
+    mean counts hold five functions of the inputs:
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
+    >>> result = qrc.processing_capacity(run, exact=True, max_order=1, max_degree=2)
+    >>> round(result["capacity"].item())
+    5
     """
     run = open_run(run)
     if not run.examples.columns or stored_encoding(run.setup).takes_states:

@@ -40,6 +40,13 @@ def memory_capacity(
 
     The result is that of `memory_of_features`, with `shots` (NaN if exact), the number of `inputs`
     used, and how many were not: `inputs_left_out` for lack of shots, and `inputs_repeated`.
+
+    The other options are those of `memory_of_features`. Exact features memorize one label each:
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
+    >>> int(qrc.memory_capacity(run, exact=True, n_features=5, sets=3)["memorized"])
+    5
     """
     run = open_run(run)
     order, n_features = feature_span(len(run.modes), run.order(max_order), n_features)
@@ -63,6 +70,11 @@ def memory_against_shots(
 
     By default, up to six numbers of shots, evenly spaced in their logarithm, that end at half of
     the stored shots.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
+    >>> bits = qrc.memory_against_shots(run, [100, 5000], sets=3)["bits"]
+    >>> assert bits.sel(shots=100) < bits.sel(shots=5000)
     """
     run = open_run(run)
     if shots is None:

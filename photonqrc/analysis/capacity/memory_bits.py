@@ -51,6 +51,10 @@ def memory_of_features(
       between 0 and `precision_bits`;
     - `lower_bound`, true if the inputs ran out before N log2(1/ε) had fallen from its peak;
     - `error` (ε), `error_low`, `error_high` and `nmse`, over `labels` (N).
+
+    >>> features = np.random.default_rng(0).random((40, 6))
+    >>> int(qrc.memory_of_features(features, sets=3)["memorized"])  # one label per feature
+    6
     """
     clean = _table(train, "train")
     shape = clean.shape

@@ -44,6 +44,11 @@ def resolvable_capacity(
     - `curve`, C_T over `at_shots` up to S;
     - `dropped` over (feature): true for features that never varied, such as those never fired;
     - `features_left_out`: by default, orders whose features outnumber the inputs are not used.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
+    >>> few, many = (qrc.resolvable_capacity(run, shots=s)["capacity"] for s in (100, 10_000))
+    >>> assert 1 < few < many < 32  # at most the 31 features and the constant
     """
     run = open_run(run)
     chosen = choose_inputs(run, shots)

@@ -43,6 +43,13 @@ def score_curves(
     are estimated once for each. `exact` adds the same scores of the model's features as `exact_*`
     over (n_features, split), and `baselines` adds `baseline_*` over (n_features, baseline, split).
     Both are of the inputs that have shots.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
+    >>> r2 = qrc.score_curves(run, shots=[100, 10_000], n_features=[5], baselines=False)["r2"]
+    >>> r2.dims
+    ('shots', 'n_features', 'split')
+    >>> assert (r2.sel(shots=100) < r2.sel(shots=10_000)).all()
     """
     run, method = open_run(run), resolve_method(method)
     wanted = resolve_targets(run, targets, target, kind)

@@ -16,6 +16,10 @@ class ExtremeLearningMachine:
     The paper's has b = 0, which makes every feature an odd function; with `bias`, b is drawn like
     W_in. The noise is uniform on ±`noise` and drawn anew at each call. For one seed, a smaller
     machine's nodes are the first nodes of a larger one.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> qrc.ExtremeLearningMachine(X, n_features=31)(X[:10]).shape  # (input, feature)
+    (10, 31)
     """
 
     def __init__(

@@ -42,10 +42,22 @@ class Readout(MultiOutputMixin, RegressorMixin, _LinearReadout):  # type: ignore
 
     `method` is "ridge", "pinv" or "relative", as in `train`. `predict` gives a DataArray for a
     DataArray, and otherwise an array: over (input) or (input, target), as y was.
+
+    "pinv" is plain least squares with no intercept, as in the paper.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> qrc.Readout().fit(X, 3 * X[:, 0] + 1).predict([[2, 0, 0, 0, 0]]).round(2)
+    array([7.])
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """`groups`, a label or the inputs for each row, marks rows to validate together."""
+        """Fit the weights to features `X` (input, feature) and `y` (input,) or (input, target).
+
+        Rows with equal `groups`, a label or the inputs for each row, are validated together.
+
+        >>> qrc.Readout("pinv").fit([[0], [1], [2]], [0, 2, 4]).coef_.round(6)
+        array([2.])
+        """
         features, targets = validate_data(
             self, _table(X), y, dtype=np.float64, multi_output=True, y_numeric=True
         )
@@ -59,6 +71,11 @@ class Readout(MultiOutputMixin, RegressorMixin, _LinearReadout):  # type: ignore
         return self
 
     def predict(self, X: ArrayLike) -> Any:
+        """The prediction for features `X` (input, feature), over (input) or (input, target).
+
+        >>> qrc.Readout("pinv").fit([[0], [1], [2]], [0, 2, 4]).predict([[10]]).round(6)
+        array([20.])
+        """
         return _like(X, self._outputs(X))
 
     def __sklearn_tags__(self) -> Any:
@@ -73,10 +90,20 @@ class ReadoutClassifier(ClassifierMixin, _LinearReadout):  # type: ignore[misc]
 
     "ridge" regresses on the classes' indicators and turns the result into a linear discriminant.
     "pinv" takes the indicators' plain least-squares fit.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> labels = np.where(X[:, 0] > 0.5, "high", "low")
+    >>> assert qrc.ReadoutClassifier().fit(X[:150], labels[:150]).score(X[150:], labels[150:]) > 0.9
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """`groups`, a label or the inputs for each row, marks rows to validate together."""
+        """Fit the weights to features `X` (input, feature) and labels `y` (input,).
+
+        Rows with equal `groups`, a label or the inputs for each row, are validated together.
+
+        >>> qrc.ReadoutClassifier("pinv").fit([[1, 0], [0, 1]], ["a", "b"]).classes_.tolist()
+        ['a', 'b']
+        """
         features, labels = validate_data(self, _table(X), y, dtype=np.float64)
         check_classification_targets(labels)
         self.classes_, index = np.unique(labels, return_inverse=True)
@@ -85,11 +112,24 @@ class ReadoutClassifier(ClassifierMixin, _LinearReadout):  # type: ignore[misc]
         return self._keep(readout.fit.map, X)
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """Scores over (input, class). For two classes, the second's lead over (input)."""
+        """Each class's score for features `X` (input, feature), over (input, class).
+
+        With two classes it is the second one's score minus the first one's, over (input).
+
+        >>> readout = qrc.ReadoutClassifier("pinv").fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> readout.decision_function([[0.9, 0.1], [0.2, 0.8]]).round(6)
+        array([-0.8,  0.6])
+        """
         scores = self._outputs(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> Any:
+        """The label of each row of features `X` (input, feature).
+
+        >>> readout = qrc.ReadoutClassifier("pinv").fit([[1, 0], [0, 1]], ["a", "b"])
+        >>> readout.predict([[0.9, 0.1], [0.2, 0.8]]).tolist()
+        ['a', 'b']
+        """
         winners = self._outputs(X).argmax(axis=1)
         return _like(X, self.classes_[winners])
 

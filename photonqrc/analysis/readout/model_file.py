@@ -87,7 +87,16 @@ class SavedReadout(Frozen):
 
 
 def save_readout(result: xr.Dataset, path: str | Path) -> None:
-    """Save the readout in a result of `train`, with what `predict` needs to check a run."""
+    """Save the readout in a result of `train`, with what `predict` needs to check a run.
+
+    `path` is a JSON file, which `predict` takes in place of the result.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
+    >>> result = qrc.train(run, baselines=False)
+    >>> qrc.save_readout(result, "model.json")
+    >>> assert np.allclose(qrc.predict("model.json", run), result["prediction"])
+    """
     text = SavedReadout.of(result).model_dump_json(indent=1)
     with writing_output(path, "readout") as file:
         file.write(text.encode() + b"\n")

@@ -49,6 +49,13 @@ def predict(
 
     Of a series, the coordinate `time` says which step each prediction is for, and those beyond its
     last row are the part "future".
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> reservoir = qrc.Reservoir("sim5", seed=1)
+    >>> model = qrc.train(reservoir.run(X, X.sum(axis=1)), baselines=False)
+    >>> qrc.predict(model, reservoir.run([[0.4] * 5, [0.6] * 5])).values.round()
+    array([[2.],
+           [3.]])
     """
     saved = SavedReadout.of(model) if isinstance(model, xr.Dataset) else load_readout(model)
     run = saved.reservoir.view_of(open_run(run))

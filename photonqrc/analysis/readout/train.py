@@ -67,6 +67,13 @@ def train(
     (split, true_label, predicted_label), `prediction` and `truth` over (input), and `weights` over
     (feature, label). Inputs with no shots are left out, and counted in the attribute
     `inputs_missing`. An undefined score is NaN, and the attribute `notes` says why.
+
+    >>> X = np.random.default_rng(0).random((200, 5))
+    >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
+    >>> result = qrc.train(run, baselines=False)
+    >>> assert result["r2"].sel(split="test") > 0.8
+    >>> result["weights"].shape
+    (31, 1)
     """
     run, method = open_run(run), resolve_method(method)
     if controls:

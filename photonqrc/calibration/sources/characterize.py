@@ -54,6 +54,13 @@ def characterize(
     Each detector is judged from one setting: `input`, else the best that mixes no sources.
     For imported shots with no circuits, `pool` declares that all inputs had one setting, and
     `sources` ("single-mode" or "two-mode") that each detector saw one source of that kind.
+
+    >>> chip = {"driver": "simulator", "modes": 1, "transmission": {"output": 0.6}}
+    >>> circuit = qrc.Circuits([0.8], unitary=np.eye(1))
+    >>> run = qrc.acquire(device=chip, circuits=circuit, shots=10**6, seed=1, out="source.zarr")
+    >>> source = qrc.characterize(run)
+    >>> round(source["r"].item(), 1), round(source["transmission"].item(), 1)
+    (0.8, 0.6)
     """
     run = open_run(run)
     shots = _shots(run, input, pool, sources)

@@ -47,6 +47,10 @@ def validate(
     the twin's, and `detectable` the fall in a typical detector's rate that would have been caught.
 
     Impossible, excluded and unselected shots are left out, and `summary` names them.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=10_000, device="sim5-lossy")
+    >>> bool(qrc.validate(run)["consistent"])
+    True
     """
     run = open_run(run)
     circuits = run.setup.circuits

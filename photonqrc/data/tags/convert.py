@@ -102,8 +102,8 @@ def shots_from_tags(tags: Any, **options: Any) -> TagShots:
     `settle`, `overflow` and `allow_incomplete`. Times are text with a unit.
 
     >>> tags = {"channel": [1, 2, 1, 1, 3], "time_ns": [0, 7, 100, 200, 209]}
-    >>> found = shots_from_tags(tags, sync=1, channels="2,3", window="2ns", delays="7ns,9ns")
-    >>> found.shots.tolist()
+    >>> found = qrc.shots_from_tags(tags, sync=1, channels="2,3", window="2ns", delays="7ns,9ns")
+    >>> found.shots.tolist()  # (shot, mode)
     [[1, 0], [0, 0], [0, 1]]
     """
     layout, settings = split_options(options, "shots_from_tags")

@@ -25,8 +25,18 @@ STATE_FOLDER = Path(".photonqrc-serve")
 
 
 class Server:
-    """Answers requests inside its `with` block. `worker.run()` does the jobs, on the thread that
-    calls it, so a driver is never called from two threads.
+    """Serves a `device` to Strawberry Fields' `RemoteEngine`, for the length of its `with` block.
+
+    Clients need the `token`. `port=0` takes any free port. `state` is the folder for the record of
+    jobs, `target` the name that clients ask for, and `same_chip` confirms that changed options
+    still mean the same chip. `worker.run()` does the jobs on the thread that calls it, so a driver
+    is never called from two threads.
+
+    >>> from photonqrc.devices.contract import open_device
+    >>> from photonqrc.devices.server.serving import Server
+    >>> with Server(open_device(qrc.load_profile("x8-sim")), "a long secret") as server:
+    ...     server.target
+    'X8_01'
     """
 
     def __init__(
@@ -73,6 +83,13 @@ class Server:
 
     @property
     def url(self) -> str:
+        """The address that clients connect to.
+
+        >>> from photonqrc.devices.contract import open_device
+        >>> from photonqrc.devices.server.serving import Server
+        >>> Server(open_device(qrc.load_profile("x8-sim")), "a long secret", port=8080).url
+        'http://127.0.0.1:8080'
+        """
         return f"http://{bracketed(self.host)}:{self.port}"
 
     def _start_http(self, served: ServedDevice, listener: socket.socket, stack: ExitStack) -> None:

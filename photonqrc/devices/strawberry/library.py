@@ -17,6 +17,10 @@ def import_strawberryfields() -> Any:
     """The `strawberryfields` module. Afterwards a plain `import strawberryfields` works too.
 
     The import takes seconds, so call this only where a program is built.
+
+    >>> from photonqrc.devices.strawberry.library import import_strawberryfields
+    >>> import_strawberryfields().Program(8).num_subsystems
+    8
     """
     with _simps(), _pkg_resources(), _optional_kernel_cache(), _warnings_kept():
         return import_module("strawberryfields")

@@ -34,13 +34,13 @@ class Context(NamedTuple):
 class Encoding(Frozen):
     """Turns rows of inputs into circuits. Its fields are the keys of `[encoding]`.
 
-    >>> class Proportional(Encoding):
+    >>> class Proportional(qrc.Encoding):
     ...     gain: float = 0.3
     ...
     ...     def encode(self, X, state):
-    ...         return Circuits(self.gain * X, unitary=state["unitary"])
-    >>> Proportional().encode(np.ones((4, 2)), {"unitary": np.eye(2)})
-    <Circuits: squeezing (4, 2), unitary (2, 2)>
+    ...         return qrc.Circuits(self.gain * X, unitary=state["unitary"])
+    >>> qrc.Reservoir("sim5", encoding=Proportional(gain=0.5)).circuits(np.ones((1, 5))).squeezing
+    array([[0.5, 0.5, 0.5, 0.5, 0.5]])
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -53,19 +53,52 @@ class Encoding(Frozen):
     needs_squeezing: ClassVar[bool] = True
 
     def fit(self, X: Floats, context: Context) -> State:
-        """Learn the state from training rows, shaped (input, column)."""
+        """Learn the state from training rows, shaped (input, column).
+
+        The state is a dict of arrays, which the run stores and `encode` gets back. `context` has
+        the nominal `device`, and the experiment's `unitary` and `seed`.
+
+        >>> class Scaled(qrc.Encoding):
+        ...     def fit(self, X, context):
+        ...         return {"largest": X.max(), "unitary": context.unitary}
+        ...
+        ...     def encode(self, X, state):
+        ...         return qrc.Circuits(X / state["largest"], unitary=state["unitary"])
+        >>> qrc.Reservoir("sim5", encoding=Scaled()).circuits([[0, 1, 2, 3, 4]]).squeezing
+        array([[0.  , 0.25, 0.5 , 0.75, 1.  ]])
+        """
         return dict.fromkeys(["unitary"] + ["transfer"] * context.is_transfer, context.unitary)
 
     @abstractmethod
     def encode(self, X: Floats, state: State) -> Circuits:
-        """A circuit for each row, which must depend on that row and on `state` alone."""
+        """A circuit for each row, which must depend on that row and on `state` alone.
+
+        `X` is (input, column), and `state` is what `fit` returned.
+
+        >>> class Direct(qrc.Encoding):
+        ...     def encode(self, X, state):
+        ...         return qrc.Circuits(X, unitary=state["unitary"])
+        >>> Direct().encode(np.ones((4, 2)), {"unitary": np.eye(2)})
+        <Circuits: squeezing (4, 2), unitary (2, 2)>
+        """
 
     def reference(self, state: State) -> Circuits | None:
-        """A circuit to repeat through a long run, to show drift. None: the brightest."""
+        """One circuit to repeat through a long run, to show drift. None means the run's brightest.
+
+        >>> fitted = qrc.Reservoir("sim5").fit(np.eye(5)).encoding_
+        >>> len(fitted.encoding.reference(fitted.state))
+        1
+        """
         return None
 
     def check(self, state: State, device: DeviceProfile, order: int) -> None:
-        """Refuse a reservoir whose features, up to `order`, would not depend on its inputs."""
+        """Refuse a reservoir whose features, up to `order`, would not depend on its inputs.
+
+        >>> dark = {"driver": "simulator", "modes": 2, "transmission": {"output": 0}}
+        >>> qrc.Reservoir(dark).fit(np.eye(2))  # which calls check
+        Traceback (most recent call last):
+        photonqrc.errors.InputError: No light reaches the detectors of device "device", ...
+        """
         loss, scale = device.transmission, device.sources.squeezing_scale
         lit = any(scale) or self.takes_states or not self.needs_squeezing
         if not (lit and any(loss.input) and any(loss.output)):
@@ -76,9 +109,19 @@ class Encoding(Frozen):
 
     @classmethod
     def clipped(cls, X: Floats, state: State) -> Bools:
-        """Which rows `encode` moves to the edge of its range."""
+        """For each row of `X` (input, column), whether `encode` moves it to the edge of its range.
+
+        >>> fitted = qrc.Reservoir("sim5", encoding={"range": [0, 1]}).fit(np.eye(5)).encoding_
+        >>> fitted.encoding.clipped(np.array([[0.5] * 5, [9.0] * 5]), fitted.state)
+        array([False,  True])
+        """
         return np.zeros(len(X), bool)
 
     @classmethod
     def describe(cls, state: State) -> str:
+        """The encoding in a few words, for the report.
+
+        >>> qrc.Encoding.describe({})
+        "the user's own"
+        """
         return "the user's own"
