@@ -11,7 +11,7 @@ from photonqrc.counts.estimate import estimate
 from photonqrc.counts.features import count_features
 from photonqrc.counts.screened import Screened, trusted
 from photonqrc.counts.subsets import Subset
-from photonqrc.counts.table import BlockSource
+from photonqrc.counts.table import BlockSource, Counts
 from photonqrc.errors import LimitError
 from photonqrc.model.exact import exact_features
 from photonqrc.model.sampling import sample_counts, sampling_cost
@@ -24,6 +24,9 @@ SECONDS_PER_DRAW = 0.1
 #: Or this many times the cost of the fewest shots, which is mostly set-up. Small pilots miss the
 #: noise of rare coincidences, and the plan then promises too much.
 TIMES_THE_FEWEST = 3
+#: All pilots together may cost this, or twice the set-up. Many inputs need fewer shots each to show
+#: those coincidences, since a score averages over them.
+SECONDS_IN_ALL = 6.0
 #: Pilots are kept in memory, so that fewer shots are subsets and need no sampling.
 ROWS_PER_PILOT = 3_000_000
 MAX_VALUES = 20_000_000
@@ -66,10 +69,8 @@ class PilotRuns:
         self._pilots, self._seed = pilots, seed
         self._pilot_errors: dict[int, Floats] = {}
         self.exact = exact_features(profile, circuits, order)[:, :n_features]
-        self._sampled: dict[tuple[int, int, int], Screened] = {}
-        costs = len(circuits) * np.array([sampling_cost(profile, circuits, s) for s in PILOT_SHOTS])
-        budget = np.maximum([SECONDS_PER_DRAW, ROWS_PER_PILOT], TIMES_THE_FEWEST * costs[0])
-        self.pilot_shots = PILOT_SHOTS[np.flatnonzero((costs <= budget).all(axis=1))[-1]]
+        self._sampled: dict[tuple[int, int, int], list[Screened]] = {}
+        self.pilot_shots = _affordable_shots(profile, circuits, pilots)
         self._rare = self.exact.mean(axis=0) * self.pilot_shots * pilots < 1
 
     def draw(self, shots: int, repeat: int, part: int = 0) -> Draw:
@@ -106,12 +107,27 @@ class PilotRuns:
         return self._pilot_errors[part]
 
     def _pilot(self, part: int, number: int) -> Screened:
-        key = part, number, self.pilot_shots
-        if key not in self._sampled:
-            seed = derive_seed(self._seed, "pilot", part, number)
-            batch = Batch.of(self._circuits, self.pilot_shots, seed)
-            self._sampled[key] = trusted(sample_counts(self._profile, batch))
-        return self._sampled[key]
+        """Pilots are sampled together and then dealt out, so each circuit is set up once."""
+        shots, (group, place) = self.pilot_shots, divmod(number, self._pilots)
+        if (key := (part, group, shots)) not in self._sampled:
+            seed = derive_seed(self._seed, "pilot", part, group)
+            batch = Batch.of(self._circuits, shots * self._pilots, seed)
+            whole = trusted(sample_counts(self._profile, batch))
+            dealt = (Subset(whole, shots, seed, k).batches() for k in range(self._pilots))
+            self._sampled[key] = [trusted(Counts.join(list(each))) for each in dealt]
+        return self._sampled[key][place]
 
     def _estimated(self, counts: BlockSource) -> Draw:
         return Draw(estimate(counts, self._order)["mean"].values[:, : self._width], counts)
+
+
+def _affordable_shots(profile: DeviceProfile, circuits: Circuits, pilots: int) -> int:
+    """The most shots per input that each pilot may have."""
+
+    def costs(shots: int) -> Floats:
+        together = sampling_cost(profile, circuits, shots * pilots).seconds
+        return len(circuits) * np.array([*sampling_cost(profile, circuits, shots), together])
+
+    times_the_fewest = costs(PILOT_SHOTS[0]) * [TIMES_THE_FEWEST, TIMES_THE_FEWEST, 2]
+    budget = np.maximum([SECONDS_PER_DRAW, ROWS_PER_PILOT, SECONDS_IN_ALL], times_the_fewest)
+    return next(shots for shots in reversed(PILOT_SHOTS) if (costs(shots) <= budget).all())

@@ -172,7 +172,8 @@ def search_shots(
 
         def simulate(shots: int, repeat: int) -> float:
             advance(1)
-            return forecasts[repeat % len(forecasts)].at(shots, repeat)
+            turn, which = divmod(repeat, len(forecasts))
+            return forecasts[which].at(shots, turn)
 
         search = ShotSearch(simulate, Scale(measure), REPEATS)
         curve = search.curve()

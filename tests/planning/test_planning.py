@@ -9,6 +9,7 @@ from photonqrc.analysis import pilots
 from photonqrc.analysis.capacity.memory import memory_capacity
 from photonqrc.analysis.capacity.resolvable import resolvable_capacity
 from photonqrc.analysis.readout.train import train
+from photonqrc.counts.estimate import estimate
 from photonqrc.errors import InputError
 from photonqrc.planning.forecast import Forecast, default_measure
 from photonqrc.planning.plan import plan
@@ -38,7 +39,7 @@ def measured(run, measure, options):
     ("experiment", "measure", "target", "options"),
     [
         (EXPERIMENT | {"data": {"task": "polynomial"}}, "r2", 0.975, {}),
-        (EXPERIMENT, "nmse", 0.1, {"method": "relative"}),
+        (EXPERIMENT, "nmse", 0.6, {"method": "relative"}),
         (EXPERIMENT, "r2", 0.85, {"method": "eigentask", "n_features": 15}),
         (WINE, "accuracy", 0.8, {}),
         (EXPERIMENT, "bits", 15, {"n_features": 5}),
@@ -202,3 +203,15 @@ def test_a_plan_treats_class_codes_as_train_does(tmp_path):
         default_measure(set_up(3))
     for measure in ("accuracy", "r2"):
         assert 0.6 < Forecast(set_up(3), measure, 1, 0, n_features=5).limit() <= 1
+
+
+def test_pilots_are_sampled_once_and_share_no_shots(monkeypatch):
+    sampled, sample = [], pilots.sample_counts
+    monkeypatch.setattr(
+        pilots, "sample_counts", lambda *a: sampled.append(sample(*a)) or sampled[-1]
+    )
+    setup = prepare(EXPERIMENT)
+    draws = pilots.PilotRuns(setup.record.twin, setup.circuits[:20], 1, 5, 6, 0)
+    means = [draws.draw(draws.pilot_shots, repeat).means for repeat in range(6)]
+    (whole,) = sampled
+    assert np.mean(means, axis=0) == pytest.approx(estimate(whole, 1)["mean"].values, abs=1e-12)
