@@ -138,8 +138,8 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         circuits = fitted.circuits(rows, self.profile_)
         if clipped := int(fitted.encoding.clipped(rows, fitted.state).sum()):
             warnings.warn(
-                f"{clipped} of {len(rows)} inputs lie beyond the encoding's range, and drive the "
-                "chip as its edge does.",
+                f"{clipped} of {len(rows)} inputs lie beyond the encoding's range, and were "
+                "clipped to its edge.",
                 ClippedInputsWarning,
                 stacklevel=3,
             )

@@ -365,8 +365,8 @@ def open_run(run: RunLike, *, screen: bool = True) -> Run:
         return Run(_holding(run), screen=screen)
     if not isinstance(run, str | os.PathLike):
         raise InputError(
-            f"A {type(run).__name__} is no run. Give a run's folder, a Run or Counts. For a table "
-            "of features, use Readout or memory_of_features."
+            f"A {type(run).__name__} is not a run. Give a run's folder, a Run or Counts. For a "
+            "table of features, use Readout or memory_of_features."
         )
     return Run(StoredRun(run), screen=screen)
 

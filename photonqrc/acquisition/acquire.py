@@ -100,7 +100,9 @@ def acquire(
     if scheduler is None:
         return AcquiredRun(path, resume_run(path, setup, driver, choices))
     if type(driver) is not Simulator:
-        raise InputError(f'A cluster spreads simulation, and "{driver.profile.name}" is hardware.')
+        raise InputError(
+            f'A cluster can only run simulations, and "{driver.profile.name}" is hardware.'
+        )
     with connected(scheduler) as client:
         spread = ClusterSimulator(driver.profile, client)
         return AcquiredRun(path, resume_run(path, setup, spread, choices))

@@ -30,7 +30,7 @@ class Consent:
         chip_time = duration(shots / self._profile.shot_rate)
         cost = (
             f"This sends {counted(jobs, 'job')} and {counted(shots, 'shot')} to device "
-            f'"{self._profile.name}": {chip_time} of chip time, queues aside.'
+            f'"{self._profile.name}": {chip_time} of chip time, not counting time in queues.'
         )
         if not self._yes and not (sys.stdin and sys.stdin.isatty()):
             raise Declined(

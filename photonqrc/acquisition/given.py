@@ -48,7 +48,10 @@ def _with_keys(
     own = {key: keys.pop(key) for key in _KEYS_OF_DATA if key in keys}
     if isinstance(keys.get("reservoir"), Run):
         if keys["reservoir"].path is None:
-            raise InputError("reservoir is a run in memory. Give run.save(FOLDER) in its place.")
+            raise InputError(
+                "reservoir is a run in memory. Store it with run.save(FOLDER), and give that "
+                "folder."
+            )
         keys["reservoir"] = keys["reservoir"].path
     if experiment is None or isinstance(experiment, Mapping):
         settings = load_experiment(in_lower_case(experiment or {}) | keys)

@@ -93,7 +93,9 @@ def import_shots(
     others = {"inputs": inputs, "table": table or None, "seed": seed}
     given = [name for name, value in (others | keys).items() if value is not None]
     if experiment is not None and given:
-        raise InputError(f"--{given[0]} has no place beside --experiment, which settles that.")
+        raise InputError(
+            f"--{given[0]} cannot be combined with --experiment, which already sets it."
+        )
     if inputs is None and {"target", "kind", "group", "table"} & set(given):
         raise InputError(
             "--target, --kind, --group and --table describe a table. Name it with --inputs FILE."

@@ -161,7 +161,7 @@ class Jobs:
         got = shots_by_circuit(replace(counts, n_circuits=len(job.request)))
         if self.description.repeatable and (got < job.request.shots).any():
             # Topping it up would give other shots than an unbroken run, and these cost nothing.
-            raise JobFailed(f"Job {job_id} came back short.")
+            raise JobFailed(f"Job {job_id} came back with fewer shots than were asked for.")
         in_run = replace(
             counts,
             block_circuit=job.request.circuit[counts.block_circuit],

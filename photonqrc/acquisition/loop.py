@@ -189,7 +189,10 @@ class Loop:
         self._meter(int(np.minimum(got, request.shots).sum()))
         if len(short := np.flatnonzero(got < request.shots)):
             rest = Request(request.circuit, request.first_shot + got, request.shots - got)[short]
-            self._retry(Job(rest, top_ups=job.top_ups + 1), f"Job {job.id} came back short.")
+            self._retry(
+                Job(rest, top_ups=job.top_ups + 1),
+                f"Job {job.id} came back with fewer shots than were asked for.",
+            )
         return True
 
     def _retry(self, job: Job, cause: str) -> None:

@@ -55,7 +55,7 @@ def loop_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if (share := loops["older_share"]) is None:
         yield "older pulses", "not bounded: only your own code knows the splitters and phases"
     else:
-        advice = ". A longer window takes them in" * (share > LARGE_SHARE)
+        advice = ". A longer window would include them" * (share > LARGE_SHARE)
         whole = f"of a time bin's {loops['share_of']} in an unbroken train"
         yield "older pulses", f"at most {_rounded_up(100 * share)}% {whole}{advice}"
 

@@ -113,7 +113,7 @@ def _has_ended(jobs: Jobs, job: Job, job_id: str) -> bool:
 def _add_found_job(jobs: Jobs, key: str, job_id: str) -> None:
     events = [event for event in jobs.writer.journal() if event["key"] == key]
     if not events:
-        raise InputError(f"--found names {key}, which is no job of this run.")
+        raise InputError(f"--found names {key}, which is not a job of this run.")
     if any(event.get("job_id") == job_id for event in events):
         return
     taken = job_id in jobs.known_ids()

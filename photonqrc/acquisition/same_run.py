@@ -17,6 +17,7 @@ from photonqrc.spec.identity import Differences, shown
 from photonqrc.spec.series import Series
 from photonqrc.spec.setup import RunRecord, Setup
 from photonqrc.store.writer import RunWriter
+from photonqrc.wording import counted
 
 
 def require_same_run(path: Path, stored: Setup, wanted: Setup) -> None:
@@ -45,8 +46,8 @@ def require_same_chip(
             was, now = ("simulated" if each else "measured" for each in found["simulated"])
             difference = f"holds {was} shots, and the device now gives {now} ones"
         raise DeviceError(
-            f"{path} {difference}. The two never mix: go back to the earlier device, or choose "
-            "another place with --out."
+            f"{path} {difference}. A run cannot hold both: go back to the earlier device, or "
+            "choose another place with --out."
         )
     if not vouched and (doubts := stored.doubts(chip)):
         changes = ["[options] has changed"] if doubts.pop("options", None) else []
@@ -64,7 +65,10 @@ def _changes(found: Differences, prefix: str = "") -> Iterator[str]:
 
 def _differences(stored: Setup, wanted: Setup) -> Iterator[str]:
     if stored.record.dry_run != wanted.record.dry_run:
-        yield f"it is {'a' if stored.record.dry_run else 'no'} dry run, and the two never mix"
+        yield (
+            f"it is {'a' if stored.record.dry_run else 'not a'} dry run, and a run cannot hold "
+            "both real and dry-run shots"
+        )
     if not stored.record.shots_asked:
         yield "its shots were imported"
         return
@@ -108,11 +112,14 @@ def _changed_arrays(stored: Setup, wanted: Setup) -> Iterator[str]:
     elif before.series is not after.series:
         yield "only one of the two is a series"
     elif (moved := _moved(before.inputs, after.inputs)).any():
-        yield f"{moved.sum()} inputs have other values, the first being input {moved.argmax()}"
+        yield (
+            f"other values are in {counted(int(moved.sum()), 'input')}, the first being input "
+            f"{moved.argmax()}"
+        )
     if not np.array_equal(before.is_train, after.is_train):
         yield "other rows are held out for testing"
     elif before.groups is not None and not np.array_equal(before.groups, np.array(after.groups)):
-        yield "the rows are grouped otherwise"
+        yield "the rows are grouped differently"
     for name in changed_settings(_sent(stored), _sent(wanted)):
         yield f"the circuits differ in their {name.replace('_', ' ')}"
 
@@ -128,7 +135,10 @@ def _changed_series(before: Series, after: Series) -> Iterator[str]:
     elif before.values.shape != after.values.shape or (before.ends != after.ends).any():
         yield "the windows end on other steps"
     elif (moved := _moved(before.values, after.values)).any():
-        yield f"{moved.sum()} steps have other values, the first being step {moved.argmax()}"
+        yield (
+            f"other values are in {counted(int(moved.sum()), 'step')}, the first being step "
+            f"{moved.argmax()}"
+        )
     elif not np.array_equal(np.asarray(before.times, object), np.asarray(after.times, object)):
         yield "the steps have other times"
 

@@ -16,6 +16,7 @@ from photonqrc.spec.profile import SIMULATOR
 from photonqrc.spec.remarks import time_text
 from photonqrc.spec.series import Series, format_times
 from photonqrc.store.view import exclusion_facts
+from photonqrc.wording import counted
 
 JOBS_LISTED = 10
 #: Without `verify`, only a run of up to this many stored counts is read for impossible shots.
@@ -126,7 +127,7 @@ def _task(targets: Targets, kind: str | None) -> str:
 def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[tuple[str, Any]]:
     """`run_info` as a table for people; `whole` adds when and how the run was made."""
     yield "run", facts["path"] or "in memory"
-    yield "device", f"{facts['device']}, {facts['modes']} modes"
+    yield "device", f"{facts['device']}, {counted(facts['modes'], 'mode')}"
     yield "shots are", facts["origin"] + (" (a dry run)" if facts["dry_run"] else "")
     if facts["origin"] != "imported" and facts["driver"] != SIMULATOR:
         yield "twin", facts["twin"]
@@ -144,10 +145,13 @@ def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[t
         target = f"{', '.join(facts['targets'])} ({facts['task']})"
         yield "target", target if facts["task"] else "none"
     if facts["inputs_clipped"]:
-        yield "clipped", f"{facts['inputs_clipped']:,} inputs, to the edge of the encoding's range"
+        yield (
+            "clipped",
+            f"{counted(facts['inputs_clipped'], 'input')}, to the edge of the encoding's range",
+        )
     fewest, most = facts["shots_fewest"], facts["shots_most"]
-    yield "shots each", most if fewest == most else f"{fewest:,} to {most:,}"
-    yield "shots in all", facts["shots_total"]
+    yield "shots per input", most if fewest == most else f"{fewest:,} to {most:,}"
+    yield "total shots", facts["shots_total"]
     if facts["shots_reference"]:
         yield "reference shots", facts["shots_reference"]
     if facts["shots_set_aside"]:
@@ -159,7 +163,10 @@ def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[t
             yield key, facts[key]
     for place, row in enumerate(rate_rows(facts["rates"] or [])):
         yield "" if place else "counts per shot", row
-    yield "complete", facts["complete"] or f"no: {facts['shots_asked']:,} each were asked for"
+    yield (
+        "complete",
+        facts["complete"] or f"no: {facts['shots_asked']:,} shots per input were asked for",
+    )
     if pending := facts["pending_jobs"]:
         yield "pending jobs", f"{len(pending):,}: `run` collects them, `cancel` stops them"
         for job in pending[:JOBS_LISTED]:

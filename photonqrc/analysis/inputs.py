@@ -41,7 +41,7 @@ def choose_inputs(run: Run, shots: int | None, exact: bool = False, parts: int =
     stored = run.shots_kept
     most = int(stored.max(initial=0))
     if most < parts * (shots or 1):
-        reason = " Training and recall each take their own shots." if parts > 1 else ""
+        reason = " Training and recall need separate shots." if parts > 1 else ""
         fewer = f", or use at most {most // parts:,}" if most >= parts else ""
         raise InputError(
             f"{run.name} holds at most {most:,} shots per input, and this needs "

@@ -122,8 +122,8 @@ def _rates(runs: Sequence[Run], names: Sequence[str], notes: list[str]) -> xr.Da
         sigmas[k] = abs(b - a) / np.hypot(a_error, b_error)
     if unlike:
         notes.append(
-            f"Rates may differ by design, since these runs are not known to have the circuits of "
-            f"{names[0]}: {', '.join(unlike)}."
+            "Rates may differ for reasons other than the chip, since these runs are not known to "
+            f"have the circuits of {names[0]}: {', '.join(unlike)}."
         )
     differs = sigmas > -ndtri(FALSE_ALARM / 2 / (modes * (len(runs) - 1)))
     ratio_stderr[0] *= 0

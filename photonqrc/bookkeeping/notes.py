@@ -23,7 +23,7 @@ def add_note(run: Run | str | Path, text: str) -> list[dict[str, Any]]:
     'realigned the pump'
     """
     if not isinstance(text, str) or not text.strip():
-        raise InputError(f'A note is some text, such as "pump realigned", and not {text!r:.80}.')
+        raise InputError(f'A note must be text, such as "pump realigned", and not {text!r:.80}.')
     if len(text) > MAX_NOTE_LENGTH:
         raise LimitError(
             f"The note has {len(text):,} characters, and the limit is {MAX_NOTE_LENGTH:,}. "
@@ -35,7 +35,7 @@ def add_note(run: Run | str | Path, text: str) -> list[dict[str, Any]]:
         raise InputError("The note is not UTF-8 text. Set your terminal to UTF-8.") from None
     opened = open_run(run)
     if opened.path is None:
-        raise InputError("A run in memory takes no notes. Give run.save(FOLDER) in its place.")
+        raise InputError("A run in memory takes no notes. Store it first, with run.save(FOLDER).")
     add_remark(opened.stored.folder, Note(text=text.strip()))
     opened.reopen()
     return notes_of(opened.setup.record)

@@ -188,8 +188,8 @@ def _counts(run: Run) -> tuple[Screened, list[str]]:
     if run.profile.detectors.ceiling and run.screened().set_aside.refusal:
         ceiling = [MAX_COUNT]
         notes.append(
-            "Some detectors count further than the profile says. Copy the pixels or the saturation "
-            "that were found into its [detectors], or runs will refuse those shots."
+            "Some detectors report higher counts than the profile allows. Copy the pixels or the "
+            "saturation that were found into its [detectors], or runs will refuse those shots."
         )
     return run.chip_counts("A calibration", ceiling=ceiling), notes
 

@@ -53,13 +53,16 @@ app = typer.Typer(
 
 COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "demo": (demo.demo, "Run the paper's experiment, from shots to report."),
-    "run": (run.run, "Acquire an experiment's shots, or those it still lacks."),
-    "import": (import_shots.import_shots, "Make a run of shots recorded elsewhere."),
+    "run": (run.run, "Acquire an experiment's shots, or those that are still missing."),
+    "import": (
+        import_shots.import_shots,
+        "Import shots or time tags that were recorded elsewhere.",
+    ),
     "info": (info.info, "Show what a run holds, and check its integrity."),
     "note": (bookkeeping.note, "Add a dated note to a run."),
     "list": (bookkeeping.list_runs, "List the runs below a folder, with their notes."),
     "compare": (compare.compare, "Show what differs between runs, with a plot."),
-    "export": (bookkeeping.export, "Write a run as one archive, fit to publish."),
+    "export": (bookkeeping.export, "Write a run as one archive for publication."),
     "cancel": (run.cancel, "Cancel a run's pending jobs."),
     "exclude": (exclude.exclude, "Leave bad shots or a detector out of every analysis."),
     "features": (features.features, "Write a run's features as CSV."),
@@ -68,14 +71,14 @@ COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "capacity": (capacity.capacity, "Measure a run's capacity."),
     "report": (report.report, "Write one HTML page about a run."),
     "design": (design.design, "Optimise a reservoir, so that it needs fewer shots."),
-    "plan": (plan.plan, "Find the shots that a target needs."),
+    "plan": (plan.plan, "Estimate how many shots a target score needs."),
     "sweep": (sweep.sweep, "Run and score each combination of an experiment's lists."),
     "reproduce": (reproduce.reproduce, "Make the paper's figures."),
     "characterize": (characterize.characterize, "Fit each source from a run's shots alone."),
-    "calibrate": (calibrate.calibrate, "Probe a device and fit its twin."),
-    "validate": (validate.validate, "Test a run's shots against its twin."),
+    "calibrate": (calibrate.calibrate, "Probe a device, and fit a model of it (its twin)."),
+    "validate": (validate.validate, "Test a run's shots against the device's model."),
     "serve": (serve.serve, "Serve a device to Strawberry Fields."),
-    "devices": (devices.devices, "List the device profiles at hand."),
+    "devices": (devices.devices, "List the available device profiles."),
 }
 for name, (command, summary) in COMMANDS.items():
     app.command(name, short_help=summary)(command)

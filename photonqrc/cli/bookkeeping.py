@@ -16,7 +16,10 @@ NOTE_WIDTH = 60
 def note(
     run: RunPath,
     text: Annotated[
-        list[str] | None, typer.Argument(metavar="TEXT", help="Left out: show the notes.")
+        list[str] | None,
+        typer.Argument(
+            metavar="TEXT", help="The note to add. Without it, the run's notes are shown."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -34,12 +37,22 @@ def note(
 
 def list_runs(
     folder: Annotated[
-        str, typer.Argument(metavar="FOLDER", help="Default: the working directory.")
+        str,
+        typer.Argument(
+            metavar="FOLDER", help="The folder to search. Default: the working directory."
+        ),
     ] = ".",
     find: Annotated[
-        str | None, option("--find", "WORDS", "Look in paths, dates, devices, data and notes.")
+        str | None,
+        option(
+            "--find",
+            "WORDS",
+            "List only runs with these words in their path, date, device, data or notes.",
+        ),
     ] = None,
-    verify: Annotated[bool, typer.Option("--verify", help="Also check every shot.")] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Also check every stored shot for damage.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List the runs and archives at any depth below a folder, oldest first."""
@@ -90,7 +103,12 @@ def export(
     run: RunPath,
     out: Annotated[Path, option("--out", "F.zip", "The archive to write.")],
     description: Annotated[
-        str, option("--description", "TEXT", "Opens its README: the paper, authors, licence.")
+        str,
+        option(
+            "--description",
+            "TEXT",
+            "Text for the top of the archive's README, such as the paper, authors and licence.",
+        ),
     ] = "",
     as_json: Json = False,
 ) -> None:

@@ -29,19 +29,37 @@ if TYPE_CHECKING:
 
 def calibrate(
     device: Annotated[
-        str | None, typer.Argument(metavar="DEVICE", help="A .toml file, or a name such as x8.")
+        str | None,
+        typer.Argument(
+            metavar="DEVICE", help="A device profile: a .toml file, or a name such as x8."
+        ),
     ] = None,
-    shots: Annotated[int | None, count_option("--shots", "Shots in all. Default: 1e7.")] = None,
+    shots: Annotated[
+        int | None,
+        count_option("--shots", "The total shots, over all probe circuits. Default: 1e7."),
+    ] = None,
     out: Annotated[
-        str | None, option("--out", "RUN", "Where the probes go. Default: in runs/calibration/.")
+        str | None,
+        option("--out", "RUN", "Where to store the probes' shots. Default: in runs/calibration/."),
     ] = None,
-    max_r: Annotated[float | None, option("--max-r", "R", "The most squeezing to ask for.")] = None,
+    max_r: Annotated[
+        float | None, option("--max-r", "R", "The largest squeezing parameter r to use.")
+    ] = None,
     tolerance: Annotated[
         float | None,
-        option("--tolerance", "SHARE", "The twin must pass validate with this. Default: 0.02."),
+        option(
+            "--tolerance",
+            "SHARE",
+            "The tolerance with which the fitted model must pass validate. Default: 0.02.",
+        ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Probe the present twin; spend and store nothing.")
+        bool,
+        typer.Option(
+            "--dry-run",
+            help="Simulate the probes on the present model. No chip time is used, and nothing is "
+            "stored.",
+        ),
     ] = False,
     yes: Yes = False,
     same_chip: SameChip = False,
@@ -49,14 +67,15 @@ def calibrate(
     found: Found = None,
     no_watch: NoWatch = False,
     run: Annotated[
-        str | None, option("--from", "RUN", "Fit a stored run's circuits, offline.")
+        str | None, option("--from", "RUN", "Fit the shots of a stored run, and send no probes.")
     ] = None,
     history: Annotated[
-        str | None, option("--history", "F.png", "Plot the device's records, and probe nothing.")
+        str | None,
+        option("--history", "F.png", "Plot the device's past calibrations, and send no probes."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Probe a device, fit its twin, and store the record in calibration/."""
+    """Probe a device, fit a model of it (its twin), and store the record in calibration/."""
     if (device is None) == (run is None) or (history is not None and device is None):
         raise typer.BadParameter("give DEVICE, DEVICE --history F.png, or --from RUN.")
     probing = (shots, out, max_r, found, dry_run or None, resubmit_unknown or None)
@@ -135,7 +154,7 @@ def _summary(record: "CalibrationRecord", facts: dict[str, Any]) -> Iterator[tup
     yield "precision", f"{quality.precision:.2%} on features of other circuits"
     yield "time", f"{quality.seconds:.1f} s to fit, {facts['chip_seconds']:,.1f} s on the chip"
     if record.profile.is_simulator:
-        yield "note", "A simulator's profile is its truth, so no run uses this record."
+        yield "note", "A simulator always follows its profile, so no run uses this record."
     elif record.simulated and record.run:
         yield "note", "The shots were simulated, so no run on a real chip uses this record."
 

@@ -51,8 +51,9 @@ def capacity(
         Measure,
         typer.Option(
             case_sensitive=False,
-            help="The paper's memory in bits, resolvable functions, processing capacity, or the "
-            "memory of a series' past inputs.",
+            help="memory: the paper's capacity in bits. resolvable: the number of functions above "
+            "shot noise. ipc: information processing capacity. delay: memory of a series' "
+            "past inputs.",
         ),
     ] = Measure.MEMORY,
     shots: Shots = None,
@@ -60,18 +61,26 @@ def capacity(
     n_features: NFeatures = None,
     max_order: MaxOrder = None,
     noise: Annotated[
-        float | None, typer.Option(metavar="A", help="memory: add noise uniform from -A to A.")
+        float | None, typer.Option(metavar="A", help="For memory: add uniform noise from -A to A.")
     ] = None,
     labelling: Annotated[
-        str | None, typer.Option(metavar="KIND", help="memory: random, identical or all-but-one.")
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="For memory: the labels to learn, random, identical or all-but-one.",
+        ),
     ] = None,
     max_degree: Annotated[
-        int | None, count_option("--max-degree", "ipc: the highest degree of polynomial.")
+        int | None, count_option("--max-degree", "For ipc: the highest degree of the polynomials.")
     ] = None,
     max_delay: Annotated[
-        int | None, typer.Option(metavar="D", help="delay, ipc: the oldest input of a series.")
+        int | None,
+        typer.Option(metavar="D", help="For delay and ipc: the longest delay, in steps."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="For shots, inputs and labels.")] = 0,
+    seed: Annotated[
+        int,
+        typer.Option(metavar="N", help="The random seed for choosing shots, inputs and labels."),
+    ] = 0,
     as_json: Json = False,
 ) -> None:
     """Measure a run's capacity. Memory is recalled from fresh shots, so it uses half of them."""
@@ -133,7 +142,7 @@ def _resolvable_rows(result: "xr.Dataset") -> Rows:
     yield "signal above noise", counted(clear, "eigentask")
     if dropped := result["feature"].values[result["dropped"].values].tolist():
         listed = ", ".join(dropped[:6]) + (", ..." if len(dropped) > 6 else "")
-        yield "never varied", f"{len(dropped):,} features: {listed}"
+        yield "never varied", f"{counted(len(dropped), 'feature')}: {listed}"
 
 
 def _processing_rows(result: "xr.Dataset") -> Rows:
@@ -151,7 +160,7 @@ def _processing_rows(result: "xr.Dataset") -> Rows:
     if "from_window" in result:
         yield from memory_origins(result)
     if ranked := int(result["columns_ranked"]):
-        yield "not uniform", f"{ranked:,} columns, replaced by their ranks"
+        yield "not uniform", f"{counted(ranked, 'column')}, replaced by ranks"
 
 
 def _delay_rows(result: "xr.Dataset") -> Rows:

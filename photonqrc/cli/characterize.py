@@ -16,14 +16,17 @@ def characterize(
     run: RunPath,
     input: Annotated[int | None, option("--input", "N", "Use this input's shots only.")] = None,
     pool: Annotated[
-        bool, typer.Option("--pool", help="Imported shots: all inputs had the same setting.")
+        bool,
+        typer.Option(
+            "--pool", help="For imported shots: all inputs had the same setting, so pool them."
+        ),
     ] = False,
     sources: Annotated[
         str | None,
         option(
             "--sources",
             "KIND",
-            "Imported shots: each detector saw one single-mode or two-mode source.",
+            "For imported shots: each detector saw one source, single-mode or two-mode.",
         ),
     ] = None,
     as_json: Json = False,

@@ -34,46 +34,75 @@ def count_option(name: str, explanation: str) -> Any:
 # Text and not a Path, which would fold the two slashes of a URL.
 RunPath = Annotated[str, typer.Argument(metavar="RUN", help="A stored run: a folder or a URL.")]
 ExperimentName = Annotated[
-    str, typer.Argument(metavar="EXPERIMENT", help="A .toml file, or a name such as paper.")
+    str,
+    typer.Argument(
+        metavar="EXPERIMENT", help="An experiment: a .toml file, or a name such as paper."
+    ),
 ]
 DeviceChoice = Annotated[
-    str | None, option("--device", "DEVICE", "A profile to use in place of the file's.")
+    str | None, option("--device", "DEVICE", "Use this device instead of the experiment's.")
 ]
 Method = Annotated[
-    str, option("--method", "METHOD", "ridge, pinv (the paper's), relative or eigentask.")
+    str,
+    option(
+        "--method",
+        "METHOD",
+        "How to fit the readout: ridge, pinv (the paper's), relative or eigentask.",
+    ),
 ]
 SchedulerAddress = Annotated[
     str | None, option("--scheduler", "ADDRESS", "Spread the work over a Dask cluster.")
 ]
 SameChip = Annotated[
-    bool, typer.Option("--same-chip", help="The profile's new name or options are the same chip.")
+    bool,
+    typer.Option(
+        "--same-chip",
+        help="Confirm that it is the same chip, although the profile's name or options changed.",
+    ),
 ]
 ResubmitUnknown = Annotated[
-    bool, typer.Option("--resubmit-unknown", help="Send again a job whose fate is unknown.")
+    bool,
+    typer.Option(
+        "--resubmit-unknown",
+        help="Resend a job that the device may or may not have received. It may run twice.",
+    ),
 ]
 Found = Annotated[
-    list[str] | None, option("--found", "NAME=ID", "Give the id of a job whose fate is unknown.")
+    list[str] | None,
+    option("--found", "NAME=ID", "Give the id of an unconfirmed job that you found on the device."),
 ]
 NoWatch = Annotated[
-    bool, typer.Option("--no-watch", help="Go on even if the count rates show a fault.")
+    bool, typer.Option("--no-watch", help="Do not stop when the count rates show a fault.")
 ]
 ExcludeMode = Annotated[
-    list[int] | None, option("--exclude-mode", "K", "Go on without detector K, which is bad.")
+    list[int] | None,
+    option("--exclude-mode", "K", "Leave out detector K, which is known to be bad."),
 ]
 DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Compile offline and simulate; spend nothing.")
+    bool,
+    typer.Option("--dry-run", help="Compile the circuits and simulate them. No chip time is used."),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Spend chip time without asking.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Shots = Annotated[int | None, count_option("--shots", "Use a seeded subset of N shots per input.")]
-Exact = Annotated[bool, typer.Option("--exact", help="Use the model's features, not shots.")]
-MaxOrder = Annotated[int | None, count_option("--max-order", "Join at most N modes in a feature.")]
-NFeatures = Annotated[int | None, count_option("--n-features", "Use the first N features (N_w).")]
-Sheet = Annotated[str | None, option("--sheet", "NAME", "The sheet of FILE.")]
-Separator = Annotated[str | None, option("--separator", "C", "Its column separator.")]
-Decimal = Annotated[str | None, option("--decimal", "C", "Its decimal mark.")]
-TextEncoding = Annotated[str | None, option("--encoding", "NAME", "Its text encoding.")]
-Header = Annotated[str | None, option("--header", "ROW", "Its header's row, or false.")]
+Shots = Annotated[int | None, count_option("--shots", "Use a random subset of N shots per input.")]
+Exact = Annotated[
+    bool, typer.Option("--exact", help="Use the model's exact features, with no shot noise.")
+]
+MaxOrder = Annotated[
+    int | None, count_option("--max-order", "Use products of the counts of at most N modes.")
+]
+NFeatures = Annotated[
+    int | None, count_option("--n-features", "Use only the first N features (the paper's N_w).")
+]
+Sheet = Annotated[str | None, option("--sheet", "NAME", "The Excel sheet of --targets.")]
+Separator = Annotated[str | None, option("--separator", "C", "The column separator of --targets.")]
+Decimal = Annotated[str | None, option("--decimal", "C", "The decimal mark of --targets.")]
+TextEncoding = Annotated[
+    str | None, option("--encoding", "NAME", "The text encoding of --targets.")
+]
+Header = Annotated[
+    str | None, option("--header", "ROW", "The header's row in --targets, or false for none.")
+]
 
 
 def options_given(**options: Any) -> dict[str, Any]:

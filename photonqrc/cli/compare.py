@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from photonqrc.cli.common import Json, Method, count_option, option, print_json, print_table, tell
-from photonqrc.wording import printable, span
+from photonqrc.wording import counted, printable, span
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,7 +20,10 @@ SETTING_WIDTH = 48
 
 def compare(
     runs: Annotated[
-        list[str], typer.Argument(metavar="RUN RUN...", help="The first is the reference.")
+        list[str],
+        typer.Argument(
+            metavar="RUN RUN...", help="The runs to compare. The first is the reference."
+        ),
     ],
     out: Annotated[Path, option("--out", "IMAGE", "The plot: .png, .svg or .pdf.")] = Path(
         "compare.png"
@@ -95,7 +98,7 @@ def _rate_rows(result: "xr.Dataset") -> Iterator[list[Any]]:
         cells = [_rate_cell(rates.sel(run=name)) for name in others]
         yield [f"detector {mode}", rates["rate"][0], *cells]
     if more := result.sizes["mode"] - len(shown):
-        yield [f"and {more:,} detectors that differ less: see --json"]
+        yield [f"and {counted(more, 'detector')} with a smaller difference: see --json"]
     if result["rate_differs"].any():
         yield [f"* differs from {first} by more than shot noise"]
     elif result["ratio"][1:].notnull().any():

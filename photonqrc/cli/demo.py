@@ -36,7 +36,7 @@ def demo(
         return
     typer.echo(
         f"{run.profile.modes} modes, {len(run.examples):,} inputs, {readout.attrs['shots']:,} "
-        "simulated shots of each, and the paper's readout (pinv).\n"
+        "simulated shots per input, and the paper's readout (pinv).\n"
     )
     print_table(score_rows(readout.sel(split=["test"])))
     typer.echo()

@@ -21,18 +21,27 @@ if TYPE_CHECKING:
 
 def design(
     experiment: ExperimentName,
-    out: Annotated[str, option("--out", "NEW.toml", "The designed experiment, for run and plan.")],
+    out: Annotated[
+        str, option("--out", "NEW.toml", "The experiment file to write, which run and plan take.")
+    ],
     device: DeviceChoice = None,
     shots: Annotated[
         int | None, count_option("--shots", "Shots per input to design for. Default: the file's.")
     ] = None,
-    vary: Annotated[str, option("--vary", "WHAT", "all, circuit or inputs.")] = "all",
-    goal: Annotated[str, option("--for", "GOAL", "score or capacity.")] = "score",
-    steps: Annotated[int | None, count_option("--steps", "The most steps. Default: 500.")] = None,
-    seed: Annotated[int | None, option("--seed", "N", "In place of the file's seed.")] = None,
+    vary: Annotated[
+        str,
+        option("--vary", "WHAT", "What to optimise: circuit, inputs (their encoding) or all."),
+    ] = "all",
+    goal: Annotated[str, option("--for", "GOAL", "What to maximise: score or capacity.")] = "score",
+    steps: Annotated[
+        int | None, count_option("--steps", "The most optimisation steps. Default: 500.")
+    ] = None,
+    seed: Annotated[
+        int | None, option("--seed", "N", "Use this random seed instead of the experiment's.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Optimise a reservoir against shot noise, on the twin. Nothing is sent to the device."""
+    """Optimise a reservoir against shot noise, on a model of the device. Nothing is sent to it."""
     from photonqrc.planning import design as designing
 
     keys = options_given(device=device, shots=shots, steps=steps, seed=seed)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def devices(as_json: Json = False) -> None:
-    """List the device profiles at hand, and the age of their calibration."""
+    """List the available device profiles, and the age of their calibration."""
     from photonqrc.errors import InputError
     from photonqrc.spec.lookup import named_files
     from photonqrc.spec.profile import load_profile
@@ -58,7 +58,7 @@ def _calibration(chip: "DeviceProfile") -> tuple[dict[str, Any] | None, str]:
         "later_fit_failed": not records[-1].good,
     }
     remarks = {
-        "not used: the profile is the truth": not facts["in_force"],
+        "not used: a simulator follows its profile": not facts["in_force"],
         "from simulated shots": facts["in_force"] and record.simulated,
         "a later fit failed": facts["later_fit_failed"],
     }

@@ -17,21 +17,32 @@ def exclude(
     run: RunPath,
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="NUMBER")] = None,
     inputs: Annotated[
-        list[str] | None, option("--inputs", "LIST", "Mark these inputs' shots, such as 3,7-9.")
+        list[str] | None,
+        option("--inputs", "LIST", "Exclude the shots of these inputs, such as 3,7-9."),
     ] = None,
     between: Annotated[
         tuple[str, str] | None,
-        option("--between", "T1 T2", "Mark the jobs between two times: 14:05 now, or with dates."),
+        option(
+            "--between",
+            "T1 T2",
+            "Exclude the jobs between two times, such as 14:05 now. A time may have a date.",
+        ),
     ] = None,
     mode: Annotated[
         list[str] | None,
-        option("--mode", "K", "Alone: drop this detector. With inputs or times: the one at fault."),
+        option(
+            "--mode",
+            "K",
+            "Exclude detector K from all shots. With --inputs or --between, it only records "
+            "which detector was at fault.",
+        ),
     ] = None,
     why: Annotated[str | None, option("--why", "TEXT", "The reason, for the record.")] = None,
     undo: Annotated[
         bool,
         typer.Option(
-            "--undo", help="Take back the latest exclusion, or add numbers or all: --undo 2."
+            "--undo",
+            help="Undo the latest exclusion. For others, add their numbers or all, as in --undo 2.",
         ),
     ] = False,
     as_json: Json = False,

@@ -9,6 +9,7 @@ import typer
 from photonqrc.cli.common import Exact, Json, MaxOrder, RunPath, SchedulerAddress, Shots, show
 from photonqrc.errors import InputError
 from photonqrc.paths import user_path
+from photonqrc.wording import counted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,7 +28,9 @@ def features(
         Path | None,
         typer.Option("--errors", metavar="E.csv", help="Write the standard errors here."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Picks the subset of --shots.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The random seed that picks the subset of --shots.")
+    ] = 0,
     scheduler: SchedulerAddress = None,
     as_json: Json = False,
 ) -> None:
@@ -48,7 +51,7 @@ def features(
         quality = means.attrs
     else:
         opened.screened(scheduler)
-        opened.require_shots("Collect some, or use --exact.")
+        opened.require_shots("Acquire some, or use --exact.")
         estimates = opened.features(shots, max_order, seed=seed, scheduler=scheduler)
         means, quality = estimates["mean"], _quality(estimates) | estimates.attrs
         if errors is not None:
@@ -98,14 +101,14 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         yield "from", "the model, with no shot noise"
         return
     fewest, most = facts["shots_fewest"], facts["shots_most"]
-    yield "shots each", most if fewest == most else f"{fewest:,} to {most:,}"
+    yield "shots per input", most if fewest == most else f"{fewest:,} to {most:,}"
     if missing := facts["missing_inputs"]:
-        yield "missing inputs", f"{len(missing):,} have no shots, and are NaN: {_some(missing)}"
+        yield "missing inputs", f"{len(missing):,} with no shots, written as NaN: {_some(missing)}"
     unresolved = facts["unresolved"]
     if not unresolved:
         yield "unresolved", "none"
         return
-    yield "unresolved", f"{len(unresolved):,} features are within 3 standard errors of 0 somewhere"
+    yield "unresolved", f"{counted(len(unresolved), 'feature')} within 3 standard errors of 0"
     worst = sorted(unresolved, key=unresolved.get, reverse=True)
     for name in worst[:ITEMS_LISTED]:
         yield "", f"{name}, for {unresolved[name]:,} of {facts['inputs'] - len(missing):,} inputs"

@@ -22,47 +22,71 @@ def import_shots(
             help="Shots or time tags in .npy, .npz, HDF5, NetCDF, JSON, CSV or .ptu, or a folder.",
         ),
     ],
-    out: Annotated[Path, option("--out", "RUN", "Where to make the run.")],
+    out: Annotated[Path, option("--out", "RUN", "Where to store the new run.")],
     experiment: Annotated[
         str | None, option("--experiment", "E", "The experiment that the shots were taken for.")
     ] = None,
     inputs: Annotated[
-        Path | None, option("--inputs", "FILE", "In place of an experiment: a row per input.")
+        Path | None,
+        option("--inputs", "FILE", "A table with a row per input, if there is no experiment."),
     ] = None,
     target: Annotated[
         list[str] | None, option("--target", "COLUMN", "A column of --inputs to learn.")
     ] = None,
-    kind: Annotated[str | None, option("--kind", "KIND", "regression or classification.")] = None,
-    test: Annotated[float | None, option("--test", "SHARE", "Held out. [default: 0.25]")] = None,
-    seed: Annotated[int | None, option("--seed", "N", "Of the split. [default: 0]")] = None,
+    kind: Annotated[
+        str | None, option("--kind", "KIND", "The task: regression or classification.")
+    ] = None,
+    test: Annotated[
+        float | None,
+        option("--test", "SHARE", "The share of inputs held out for testing. Default: 0.25."),
+    ] = None,
+    seed: Annotated[
+        int | None, option("--seed", "N", "The random seed of the split. Default: 0.")
+    ] = None,
     split: Annotated[
-        str | None, option("--split", "HOW", "Hold out random inputs, or the last: ordered.")
+        str | None,
+        option("--split", "HOW", "Which inputs to hold out: random, or ordered for the last ones."),
     ] = None,
     group: Annotated[
-        str | None, option("--group", "COLUMN", "A column of --inputs whose rows stay together.")
+        str | None,
+        option(
+            "--group",
+            "COLUMN",
+            "A column of --inputs. Rows with equal values stay on one side of the split.",
+        ),
     ] = None,
     table: Annotated[
         list[str] | None,
         option("--table", "KEY=VALUE", "How to read --inputs: sheet=2, columns=a,b, encoding=…"),
     ] = None,
     keep_order: Annotated[
-        bool, typer.Option("--keep-order", help="Take files as listed, not in natural order.")
+        bool,
+        typer.Option(
+            "--keep-order", help="Take the files as listed, and do not sort them by name."
+        ),
     ] = False,
     columns: Annotated[
         str | None, option("--columns", "A,B", "The modes' columns, by name or number from 1.")
     ] = None,
     count: Annotated[
-        str | None, option("--count", "NAME", "The column or array of each pattern's shots.")
+        str | None,
+        option("--count", "NAME", "The column or array with each pattern's number of shots."),
     ] = None,
     input_column: Annotated[
         str | None, option("--input-column", "NAME", "The column that numbers each row's input.")
     ] = None,
-    separator: Annotated[str | None, option("--separator", "MARK", "Between cells.")] = None,
-    decimal: Annotated[str | None, option("--decimal", "MARK", "A point or a comma.")] = None,
+    separator: Annotated[
+        str | None, option("--separator", "MARK", "The character between the cells of a text file.")
+    ] = None,
+    decimal: Annotated[
+        str | None, option("--decimal", "MARK", "The decimal mark: a point or a comma.")
+    ] = None,
     header: Annotated[
         str | None, option("--header", "ROW", "The header's row, or false for none.")
     ] = None,
-    encoding: Annotated[str | None, option("--encoding", "NAME", "If not UTF-8.")] = None,
+    encoding: Annotated[
+        str | None, option("--encoding", "NAME", "The text encoding, if it is not UTF-8.")
+    ] = None,
     dataset: Annotated[
         str | None, option("--dataset", "A,B", "The arrays or keys to read; * matches any.")
     ] = None,
@@ -70,58 +94,106 @@ def import_shots(
         str | None, option("--axes", "A,B", "A file's axes, such as mode,shot.")
     ] = None,
     gaps: Annotated[
-        str | None, option("--gaps", "WHAT", "Inputs numbered 0, 1, 3: missing or ignore.")
+        str | None,
+        option(
+            "--gaps",
+            "WHAT",
+            "If the inputs' numbers skip, as in 0, 1, 3: missing keeps a place, and ignore "
+            "renumbers.",
+        ),
     ] = None,
     padding: Annotated[
-        str | None, option("--padding", "WHAT", "Zeros that end an array: drop or keep.")
+        str | None,
+        option(
+            "--padding",
+            "WHAT",
+            "What to do with all-zero shots at the end of an array: drop or keep.",
+        ),
     ] = None,
     allow_copies: Annotated[
         bool, typer.Option("--allow-copies", help="Let two files hold the same shots.")
     ] = False,
     bins: Annotated[
-        int | None, option("--bins", "N", "Cut shots of time bins into steps, of the last N each.")
+        int | None,
+        option(
+            "--bins",
+            "N",
+            "Cut each train of time bins into the steps of a series, with the last N bins for "
+            "each step.",
+        ),
     ] = None,
     trains: Annotated[
-        str | None, option("--trains", "HOW", "With --bins, several files: same or consecutive.")
+        str | None,
+        option(
+            "--trains",
+            "HOW",
+            "With --bins: whether several files hold the same train or consecutive ones.",
+        ),
     ] = None,
     independent: Annotated[
-        bool, typer.Option("--independent", help="With --bins: each shot serves one step alone.")
+        bool, typer.Option("--independent", help="With --bins: use each shot for only one step.")
     ] = False,
     channels: Annotated[
         str | None, option("--channels", "1,2,3+4", "For time tags: each mode's channels.")
     ] = None,
     window: Annotated[
-        str | None, option("--window", "TIME", "Its width around each peak, such as 2ns.")
+        str | None,
+        option(
+            "--window", "TIME", "The width of the counting window around each peak, such as 2ns."
+        ),
     ] = None,
-    sync: Annotated[str | None, option("--sync", "CH", "The laser's channel.")] = None,
+    sync: Annotated[
+        str | None, option("--sync", "CH", "The channel of the laser's sync signal.")
+    ] = None,
     period: Annotated[
-        str | None, option("--period", "TIME", "Between pulses, in place of a sync.")
+        str | None, option("--period", "TIME", "The time between pulses, if there is no sync.")
     ] = None,
-    divider: Annotated[int | None, option("--divider", "N", "Pulses per sync tag.")] = None,
+    divider: Annotated[
+        int | None, option("--divider", "N", "The number of pulses per sync tag.")
+    ] = None,
     filtered_sync: Annotated[
-        bool, typer.Option("--filtered-sync", help="Only syncs next to detections were kept.")
+        bool,
+        typer.Option(
+            "--filtered-sync", help="The tagger kept only the sync tags next to detections."
+        ),
     ] = False,
     delays: Annotated[
-        str | None, option("--delays", "T1,T2", "Of each channel. [default: its peak]")
+        str | None,
+        option("--delays", "T1,T2", "Each channel's delay. Default: the time of its peak."),
     ] = None,
     unit: Annotated[
-        str | None, option("--unit", "UNIT", "Of times whose file does not say: ps, 81ps, …")
+        str | None,
+        option(
+            "--unit", "UNIT", "The unit of the times, if the file gives none, such as ps or 81ps."
+        ),
     ] = None,
     pulses: Annotated[
         int | None,
-        count_option("--pulses", "In each file, if it has no sync tags."),
+        count_option("--pulses", "The number of pulses in each file, if it has no sync tags."),
     ] = None,
     repeats: Annotated[
-        str | None, option("--repeats", "HOW", "Several tags in one window: count or once.")
+        str | None,
+        option(
+            "--repeats",
+            "HOW",
+            "For several tags in one window: count them all (count), or as one (once).",
+        ),
     ] = None,
     marker: Annotated[
-        str | None, option("--marker", "CH", "Starts each input; or two, START,END.")
+        str | None,
+        option("--marker", "CH", "The channel that marks each input, or two channels: START,END."),
     ] = None,
     marker_at: Annotated[
-        str | None, option("--marker-at", "WHERE", "start, end, between or around inputs.")
+        str | None,
+        option(
+            "--marker-at",
+            "WHERE",
+            "Where the markers lie: at the start or end of inputs, or between or around them.",
+        ),
     ] = None,
     settle: Annotated[
-        str | None, option("--settle", "TIME", "Left out at the start of each input.")
+        str | None,
+        option("--settle", "TIME", "The settling time to leave out at the start of each input."),
     ] = None,
     overflow: Annotated[
         str | None, option("--overflow", "BEGIN,END", "Channels that mark a loss of tags.")
@@ -131,7 +203,7 @@ def import_shots(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Make a run of shots or time tags that were recorded elsewhere."""
+    """Import shots or time tags that were recorded elsewhere, as a new run."""
     from photonqrc.acquisition import import_shots as importing
     from photonqrc.acquisition.status import run_info, summary_rows
     from photonqrc.data.shots.source import ShotOptions
@@ -170,9 +242,7 @@ def import_shots(
     for note in facts["provenance"]["notes"]:
         tell(note)
     if empty := shots.count(0):
-        tell(
-            f"{empty:,} inputs have no shots, and count as missing. The first is {shots.index(0)}."
-        )
+        tell(f"Inputs with no shots count as missing: {empty:,}. The first is {shots.index(0)}.")
 
 
 def _table_key(pair: str) -> tuple[str, Any]:

@@ -32,7 +32,7 @@ TITLES = {
 
 
 def _target(measure: str) -> Any:
-    return typer.Option(f"--{measure}", metavar="X", help=f"Target: this {TITLES[measure]}.")
+    return typer.Option(f"--{measure}", metavar="X", help=f"The {TITLES[measure]} to reach.")
 
 
 def plan(
@@ -45,17 +45,23 @@ def plan(
     resolvable: Annotated[float | None, _target("resolvable")] = None,
     measure: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help=f"With no target, the curve of: {', '.join(TITLES)}."),
+        typer.Option(
+            metavar="NAME",
+            help=f"With no target, show this measure against shots: {', '.join(TITLES)}.",
+        ),
     ] = None,
     method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The readout, as in train. Default: ridge.")
+        str | None,
+        typer.Option(metavar="NAME", help="How to fit the readout, as in train. Default: ridge."),
     ] = None,
     n_features: NFeatures = None,
     max_order: MaxOrder = None,
     design: Annotated[
         bool, typer.Option("--design", help="Also say how many shots a design would save.")
     ] = False,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the simulated shots.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The random seed of the simulated shots.")
+    ] = 0,
     as_json: Json = False,
 ) -> None:
     """Simulate how many shots a target score or capacity needs. Nothing is sent to the device."""
@@ -110,7 +116,7 @@ def _design_rows(
         yield "with a design", f"no number of shots reaches {target}"
         return
     fewer = f", {float(f'{saving:.2g}'):,g} times fewer" if saving > 1.05 else ", which is no fewer"
-    chance = f"an even chance of {target} at {typical:,.0f} shots per input"
+    chance = f"half of runs reach {target} at {typical:,.0f} shots per input"
     yield "with a design", chance + fewer * math.isfinite(saving)
     if math.isfinite(result["shots_designed"]):
         yield "", f"97.5% of runs reach it at {int(result['shots_designed']):,}"
@@ -132,11 +138,11 @@ def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     if result["reachable"]:
         yield "shots per input", f"{int(result['shots']):,}, with which 97.5% of runs reach it"
         yield "a run then gives", f"{printable(result['low'])} to {printable(result['high'])}"
-        yield "shots in all", f"{int(result['shots_total']):,} for {int(result['inputs']):,} inputs"
-        yield "chip time", f"{duration(float(result['chip_seconds']))}, queues aside"
+        yield "total shots", f"{int(result['shots_total']):,} for {int(result['inputs']):,} inputs"
+        yield "chip time", f"{duration(float(result['chip_seconds']))}, not counting time in queues"
     else:
         does = "is sure to reach" if math.isfinite(typical) else "reaches"
         exact = f"exact features give {printable(result['limit'])}"
         yield "shots per input", f"no number of shots up to {MAX_SHOTS:.0e} {does} it; {exact}"
     if math.isfinite(typical):
-        yield "an even chance", f"{typical:,.0f} shots per input"
+        yield "half of runs need", f"{typical:,.0f} shots per input"

@@ -24,21 +24,27 @@ from photonqrc.cli.common import (
 from photonqrc.wording import span
 
 ROWS_SHOWN = 20
-PART_TITLES = {"test": "test", "train": "trained on (no test)", "unchecked": "unchecked"}
+PART_TITLES = {"test": "test", "train": "trained on (not a test)", "unchecked": "unchecked"}
 
 
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A readout saved by train --out.")],
     run: RunPath,
     out: Annotated[
-        Path | None, typer.Option("--out", metavar="F.csv", help="Write a row per input.")
+        Path | None,
+        typer.Option("--out", metavar="F.csv", help="Write the predictions, with a row per input."),
     ] = None,
     exact: Exact = False,
     targets: Annotated[
         Path | None, option("--targets", "FILE", "Score against a table with a row per input.")
     ] = None,
     target: Annotated[
-        list[str] | None, option("--target", "COLUMN", "The true values, if named otherwise.")
+        list[str] | None,
+        option(
+            "--target",
+            "COLUMN",
+            "The column of true values, if its name differs from the readout's target.",
+        ),
     ] = None,
     sheet: Sheet = None,
     separator: Separator = None,

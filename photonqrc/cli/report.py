@@ -11,7 +11,10 @@ from photonqrc.cli.common import Json, Method, RunPath, show
 def report(
     run: RunPath,
     out: Annotated[
-        Path | None, typer.Option(metavar="F.html", help="Default: the run's name, in .html.")
+        Path | None,
+        typer.Option(
+            metavar="F.html", help="The page to write. Default: the run's name with .html."
+        ),
     ] = None,
     method: Method = "ridge",
     as_json: Json = False,

@@ -21,7 +21,10 @@ def reproduce(
     ),
     unitaries: Annotated[
         int | None,
-        count_option("--unitaries", "Take medians over N. Default: 5, or 3 with injected states."),
+        count_option(
+            "--unitaries",
+            "Take medians over N random unitaries. Default: 5, or 3 with injected states.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

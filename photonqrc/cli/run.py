@@ -28,14 +28,21 @@ def run(
     experiment: ExperimentName,
     out: Annotated[
         str | None,
-        option("--out", "RUN", "Where the run goes. Default: the file's name, in .zarr."),
+        option(
+            "--out", "RUN", "Where to store the run. Default: the experiment's name with .zarr."
+        ),
     ] = None,
     device: DeviceChoice = None,
-    shots: Annotated[int | None, count_option("--shots", "Shots per input, in all.")] = None,
+    shots: Annotated[
+        int | None, count_option("--shots", "Shots per input, including those already stored.")
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     detach: Annotated[
-        bool, typer.Option("--detach", help="Send the jobs and exit. A later run collects them.")
+        bool,
+        typer.Option(
+            "--detach", help="Send the jobs and exit. Run the command again to collect them."
+        ),
     ] = False,
     same_chip: SameChip = False,
     resubmit_unknown: ResubmitUnknown = False,
@@ -45,7 +52,7 @@ def run(
     scheduler: SchedulerAddress = None,
     as_json: Json = False,
 ) -> None:
-    """Acquire an experiment's shots. Run again, it collects only what is missing."""
+    """Acquire an experiment's shots. If you run it again, it collects only what is missing."""
     from photonqrc.acquisition.acquire import acquire
     from photonqrc.acquisition.status import run_info, summary_rows
 
@@ -74,7 +81,7 @@ def cancel(
         bool, typer.Option("--abandon", help="Give up jobs that cannot be stopped or collected.")
     ] = False,
     device: Annotated[
-        str | None, option("--device", "DEVICE", "The chip's profile, if it has moved.")
+        str | None, option("--device", "DEVICE", "The chip's profile, if its address has changed.")
     ] = None,
     same_chip: SameChip = False,
     as_json: Json = False,

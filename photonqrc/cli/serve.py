@@ -19,7 +19,9 @@ def serve(
     device: Annotated[
         str, typer.Argument(metavar="DEVICE", help="A profile of the X8 family, such as x8-sim.")
     ],
-    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")] = 8080,
+    port: Annotated[
+        int, typer.Option(min=0, max=65_535, help="The port to listen on. 0 takes any free port.")
+    ] = 8080,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     state: Annotated[
         Path | None,
@@ -27,10 +29,18 @@ def serve(
     ] = None,
     target: Annotated[
         str | None,
-        option("--target", "NAME", "Its name to clients. Default: X8_01, X12_02 or X<modes>_01."),
+        option(
+            "--target",
+            "NAME",
+            "The device name that clients ask for. Default: X8_01, X12_02 or X<modes>_01.",
+        ),
     ] = None,
     same_chip: Annotated[
-        bool, typer.Option("--same-chip", help="The profile's new options are the same chip.")
+        bool,
+        typer.Option(
+            "--same-chip",
+            help="Confirm that it is the same chip, although the profile's options changed.",
+        ),
     ] = False,
     as_json: Json = False,
 ) -> None:

@@ -23,7 +23,11 @@ def sweep(
     experiment: ExperimentName,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="For runs, table and plot. Default: the name, in .sweep."),
+        typer.Option(
+            metavar="DIR",
+            help="The folder for the runs, table and plot. Default: the experiment's name with "
+            ".sweep.",
+        ),
     ] = None,
     method: Method = "ridge",
     scheduler: SchedulerAddress = None,

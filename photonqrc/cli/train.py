@@ -49,7 +49,8 @@ def train(
         list[str] | None, option("--target", "COLUMN", "The column to learn. Repeat for several.")
     ] = None,
     kind: Annotated[
-        str | None, option("--kind", "KIND", "classification or regression, for class codes.")
+        str | None,
+        option("--kind", "KIND", "classification or regression, if the target could be either."),
     ] = None,
     sheet: Sheet = None,
     separator: Separator = None,
@@ -58,10 +59,15 @@ def train(
     header: Header = None,
     baselines: Annotated[bool, typer.Option(help="Score classical models too.")] = True,
     controls: Annotated[
-        bool, typer.Option("--controls", help="Repeat it on the twin with classical light.")
+        bool, typer.Option("--controls", help="Also simulate the experiment with classical light.")
     ] = False,
     seed: Annotated[
-        int, option("--seed", "N", "For the subset, bootstrap, baselines and controls.")
+        int,
+        option(
+            "--seed",
+            "N",
+            "The random seed for the subset of shots, bootstrap, baselines and controls.",
+        ),
     ] = 0,
     out: Annotated[Path | None, option("--out", "MODEL", "Save the readout, as JSON.")] = None,
     as_json: Json = False,

@@ -17,12 +17,19 @@ EXIT_CODES = {"consistent": 0, "inconsistent": 3, "inconclusive": 4}
 def validate(
     run: RunPath,
     device: Annotated[
-        str | None, option("--device", "DEVICE", "Test against this device's twin.")
+        str | None,
+        option(
+            "--device",
+            "DEVICE",
+            "Test against this device's present model, instead of the one stored with the run.",
+        ),
     ] = None,
     tolerance: Annotated[
         float | None,
         option(
-            "--tolerance", "SHARE", "The error allowed, as a share of the light. [default: 0.02]"
+            "--tolerance",
+            "SHARE",
+            "The relative change in transmission that is tolerated. Default: 0.02.",
         ),
     ] = None,
     as_json: Json = False,

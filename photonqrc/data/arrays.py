@@ -15,6 +15,7 @@ from photonqrc.data.tables.header import name_key
 from photonqrc.errors import InputError, LimitError
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.data import MAX_CELLS, MAX_ROWS, Data, Examples, Targets
+from photonqrc.wording import counted
 
 MISSING_STEP = (
     'the value is missing. Fill it in, or add gaps = "skip" to leave out the windows that need it'
@@ -45,7 +46,7 @@ def array_examples(
         table = with_text_names(X)
         y, of_y = _column_or_values(table, data.target if y is None else y)
         groups, of_groups = _column_or_values(table, data.group if groups is None else groups)
-        # The experiment's target is no input, even where `y` takes its place.
+        # The experiment's target is not an input, even where `y` takes its place.
         named = {name_key(name) for name in (*(data.target or ()), data.group) if name}
         others = [*of_y, *of_groups, *(name for name in table if name_key(name) in named)]
         X = _picked(table, columns) if columns else table.drop(columns=others)
@@ -67,7 +68,8 @@ def array_examples(
     names = tuple(earlier or getattr(X, "columns", (f"x{k}" for k in range(inputs.shape[1]))))
     if len(names) != inputs.shape[1]:
         raise InputError(
-            f"X has {inputs.shape[1]} columns, but the reservoir was set up for {len(names)}."
+            f"X has {counted(inputs.shape[1], 'column')}, but the reservoir was set up for "
+            f"{len(names)}."
         )
     targets = None if y is None else _targets(y, data.kind, series)
     if series and data.gaps != "skip":
@@ -152,7 +154,9 @@ def _require_same_rows(name: str, values: Any, X: Any, rows: int) -> None:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise InputError(f"{name} = {values!r:.80} must have a row per input, or name a column.")
     if len(values) != rows:
-        raise InputError(f"{name} has {len(values):,} rows, and there are {rows:,} inputs.")
+        raise InputError(
+            f"{name} has {counted(len(values), 'row')}, and there are {rows:,} inputs."
+        )
     if hasattr(values, "iloc") and hasattr(X, "iloc") and not values.index.equals(X.index):
         raise InputError(
             f"{name} and X have different indexes, so their rows may not belong together. Align "

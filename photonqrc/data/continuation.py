@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from photonqrc.errors import InputError
 from photonqrc.spec.data import Data, Examples
 from photonqrc.spec.series import RECENT_STEPS, UNEVEN, Series, usual_step
+from photonqrc.wording import counted
 
 Times = NDArray[Any] | None
 
@@ -31,7 +32,7 @@ def earlier_step(before: Series | None, times: Times) -> float | None:
 def find_join(before: Series, steps: Examples, times: Times, data: Data) -> Join:
     if steps.groups is not None or before.order is not None or data.continues is False:
         if data.continues:
-            raise InputError("continues joins one series to another, and each group is its own.")
+            raise InputError("continues = true joins two series, and cannot be used with groups.")
         return Join()
     # More than a window needs, so that a chain of short files keeps its calendar.
     most, end = max(before.gap, RECENT_STEPS), len(before.values)
@@ -65,10 +66,13 @@ def find_join(before: Series, steps: Examples, times: Times, data: Data) -> Join
 
 def join_notes(join: Join, window: int, data: Data) -> tuple[str, ...]:
     if join.repeated and data.continues:
-        return (f"The earlier run covers {join.repeated:,} rows, so only later ones get shots.",)
+        return (
+            f"The earlier run covers {counted(join.repeated, 'row')}, so only later ones get "
+            "shots.",
+        )
     if join.repeated and data.continues is None:
         return (
-            f"The earlier run covers {join.repeated:,} rows. To spend shots only on what "
+            f"The earlier run covers {counted(join.repeated, 'row')}. To spend shots only on what "
             "lies beyond it, add continues = true.",
         )
     if join.past:

@@ -97,7 +97,8 @@ def _with_own_targets(
     ):
         unused = [name for name in targets.names if name_key(name) not in keys]
         notes += [
-            f'The past of "{name}" is no input. List it in columns to use it.' for name in unused
+            f'The past of "{name}" is not an input. List it in columns to use it.'
+            for name in unused
         ]
     if not (earlier or data.columns) and len(steps) > 2:
         slopes = np.diff(steps.inputs, axis=0)

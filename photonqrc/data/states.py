@@ -70,7 +70,7 @@ def _read_kinds(table: Table, column: int) -> Floats:
     for row, cell in enumerate(table.column(column)):
         code = _CODES.get(str(cell).casefold().removesuffix(".0"))
         if code is None:
-            cause = f'"{cell!s:.40}" is no kind of state. Choose from: {", ".join(STATE_KINDS)}'
+            cause = f'"{cell!s:.40}" is not a kind of state. Choose from: {", ".join(STATE_KINDS)}'
             raise table.fault(row, column, why_no_value(cell) or cause)
         kinds[row] = code
     return kinds

@@ -81,7 +81,7 @@ def _first_rows(groups: Any) -> Ints:
 
 def _with_note(steps: Examples, source: str, columns: Sequence[str]) -> Examples:
     names = " with ".join(f'"{name}"' for name in columns)
-    note = f"{source}: {names} is read as the time, and is no input unless listed in columns."
+    note = f"{source}: {names} is read as the time, and is not an input unless listed in columns."
     return replace(steps, notes=(*steps.notes, note))
 
 

@@ -19,7 +19,9 @@ from photonqrc.data.tables.table import Table, read_table
 from photonqrc.errors import InputError
 from photonqrc.spec.data import Data, Examples, Targets
 
-_IF_TEXT = "Correct it or, if this column is no input, name it in target or leave it out of columns"
+_IF_TEXT = (
+    "Correct it or, if this column is not an input, name it in target or leave it out of columns"
+)
 
 
 def table_examples(
@@ -108,7 +110,7 @@ def _default_inputs(
         cause = "the column counts the rows, as an index does. List the inputs in columns = [...]"
         raise table.fault(0, inputs[0], cause)
     notes = tuple(
-        f'{source}: "{table.name(column)}" is read as an index or remark, and is no input.'
+        f'{source}: "{table.name(column)}" is read as an index or remark, and is not an input.'
         for column in sorted({*filled, *remarks} - {*inputs, *targets})
     )
     if states and any(table.names):

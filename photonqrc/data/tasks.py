@@ -152,8 +152,8 @@ def _parity(data: Data, seed: int) -> Examples:
 
     if (data.window or order) < order or data.horizon:
         raise InputError(
-            f"The parity of {order} bits is a coin toss unless all of them are in the window. Give "
-            f"a window of at least {order} and no horizon, or lower order."
+            f"The parity of {order} bits cannot be predicted unless all of them are in the "
+            f"window. Give a window of at least {order} and no horizon, or lower order."
         )
     return series_task(data, make, _SERIES_SIZES, window=order, horizon=0)
 

@@ -28,7 +28,7 @@ def as_sent(profile: DeviceProfile, circuits: Circuits) -> Circuits:
     """
     if not isinstance(circuits, Circuits):
         raise InputError(
-            f"{circuits!r:.80} is no photonqrc.Circuits. Give Circuits(squeezing, ...)."
+            f"{circuits!r:.80} is not a photonqrc.Circuits. Give Circuits(squeezing, ...)."
         )
     if circuits.transfer is not None:
         profile = profile.fed_by(circuits.transfer)

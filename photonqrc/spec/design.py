@@ -110,7 +110,10 @@ def design_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """`DESIGN_FACTS` as rows of a table."""
     what = {"all": "circuit and input layer", "inputs": "input layer"}.get(facts["vary"], "circuit")
     origin = f", from {facts['origin']}" if facts["origin"] else ""
-    yield "designed", f"the {what}, for the {facts['goal']} at {facts['shots']:,} shots{origin}"
+    yield (
+        "designed",
+        f"the {what}, for the {facts['goal']} at {facts['shots']:,} shots per input{origin}",
+    )
     yield "", f"{facts['parameters']:,} parameters, on {facts['device']}: {facts['twin']}"
     title = MEASURE_TITLES[facts["measure"]]
     yield "", f"validation {title} from {facts['before']:.4g} to {facts['after']:.4g}"

@@ -98,8 +98,8 @@ class Experiment(Frozen):
         given = {"unitary": not is_haar(self.unitary), "reservoir": self.reservoir is not None}
         if self.design is not None and self.design.settings and any(given.values()):
             raise ValueError(
-                f"[design] sets the reservoir, so {max(given, key=given.__getitem__)} has no place "
-                "beside it. Remove one of them."
+                f"[design] sets the reservoir, so {max(given, key=given.__getitem__)} cannot be "
+                "combined with it. Remove one of them."
             )
         return self
 

@@ -90,7 +90,7 @@ class Archive:
     @cached_property
     def _zip(self) -> zipfile.ZipFile:
         path = self._fetch()
-        with self._reading("it is cut short, or is no zip archive"):
+        with self._reading("it is cut short, or is not a zip archive"):
             return zipfile.ZipFile(path)
 
     @cached_property

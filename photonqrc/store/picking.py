@@ -60,7 +60,7 @@ def _typed_numbers(noun: str, text: str, size: int) -> Ints:
         found = re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", part)
         if not found or int(found[1]) > int(found[2] or found[1]):
             raise InputError(
-                f'"{part}" is no {noun}. Give numbers and rising ranges, such as 3,7-9.'
+                f'"{part}" is not a valid {noun}. Give numbers and rising ranges, such as 3,7-9.'
             )
         _require_within(noun, last := int(found[2] or found[1]), size)
         picked[int(found[1]) : last + 1] = True
@@ -102,7 +102,9 @@ def picked_span(given: Any, blocks: Blocks) -> Span:
     start, end = (_read(each, last, run_span(blocks)) for last, each in enumerate(ends))
     span = _zoned(start), _zoned(end)
     if span[0] > span[1]:
-        raise InputError(f"{time_text(span[0])} is after {time_text(span[1])}. Give it second.")
+        raise InputError(
+            f"{time_text(span[0])} is after {time_text(span[1])}. Give the earlier time first."
+        )
     in_utc = start.replace(tzinfo=start.tzinfo or UTC), end.replace(tzinfo=end.tzinfo or UTC)
     if (other := overlapping(blocks, in_utc)).any() and (other != overlapping(blocks, span)).any():
         raise InputError(
@@ -122,7 +124,7 @@ def _read(given: Any, is_end: int, run: Span) -> datetime:
     if given is None:
         return run[is_end]
     if not isinstance(given, date) or not 1970 < given.year < 9999:
-        raise InputError(f"{given!r:.80} is no time from 1971 on. Give a datetime, or text.")
+        raise InputError(f"{given!r:.80} is not a time from 1971 on. Give a datetime, or text.")
     if isinstance(given, datetime):
         return datetime.combine(given.date(), given.timetz())
     return datetime.combine(given, time.max if is_end else time.min)
@@ -141,8 +143,8 @@ def _typed_time(given: str, run: Span) -> date:
         clock = time.fromisoformat(text if ":" in text else "")
     except ValueError:
         raise InputError(
-            f'"{given}" is no time. Write it as 2026-03-01T14:05, with Z or +01:00 for its zone, '
-            "or as 14:05, start, end or now."
+            f'"{given}" is not a time. Write it as 2026-03-01T14:05, with Z or +01:00 for its '
+            "zone, or as 14:05, start, end or now."
         ) from None
     first, last = (moment.astimezone(clock.tzinfo).date() for moment in run)
     if first != last:

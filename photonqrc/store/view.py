@@ -137,7 +137,11 @@ class Viewed:
         if (span := view.between) is not None:
             astride = self._good_blocks & overlapping(blocks, span) & ~within(blocks, span)
             shots = shots_of_blocks(self.stored, astride)[0]
-            less = f", without {counted(shots, 'shot')} of jobs that reach beyond" if shots else ""
+            less = (
+                f", without {counted(shots, 'shot')} of jobs that extend beyond those times"
+                if shots
+                else ""
+            )
             choices.append(f"the jobs from {span_text(span)}{less}")
         return choices + [f"shots with {each}" for each in self.photons]
 

@@ -129,7 +129,10 @@ def _measure(run: Run, shots: int, method: str, notes: dict[str, str]) -> dict[s
     def memory() -> dict[str, Any]:
         result = memory_capacity(run, shots=shots // 2)
         if result["lower_bound"]:
-            notes["bound"] = "The inputs ran out where memory_lower_bound is 1: capacity is higher."
+            notes["bound"] = (
+                "Where memory_lower_bound is 1, there were too few inputs, and the true capacity "
+                "is higher."
+            )
         return {
             "memory_bits": result["bits"],
             "bound_bits": result["bound_bits"],

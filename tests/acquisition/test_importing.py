@@ -171,7 +171,7 @@ def test_inputs_and_targets_from_a_table(header, row, order, columns):
         ({"inputs": "short.csv"}, "2 rows of values, but the run has 12"),
         ({"inputs": "names.csv"}, "no row for shots.in0"),
         ({"target": "y"}, "--inputs"),
-        ({"experiment": EXPERIMENT, "test": 0.5}, "beside --experiment"),
+        ({"experiment": EXPERIMENT, "test": 0.5}, "with --experiment"),
         ({"colums": "a"}, 'Did you mean "columns"'),
         ({"encoding": "hex"}, "no such text encoding"),
     ],

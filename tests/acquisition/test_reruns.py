@@ -159,7 +159,7 @@ def test_a_moved_table_is_not_blamed_for_other_values(tmp_path, out):
     rows = np.random.default_rng(1).random((20, 2))
     qrc.acquire(table(tmp_path / "table.csv", rows), out)
     (tmp_path / "moved").mkdir()
-    with pytest.raises(InputError, match="20 inputs have other values") as refusal:
+    with pytest.raises(InputError, match="other values are in 20 inputs") as refusal:
         qrc.acquire(table(tmp_path / "moved/table.csv", rows / 2), out)
     assert "data.file" not in str(refusal.value)
 

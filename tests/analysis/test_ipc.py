@@ -90,5 +90,5 @@ def test_inputs_that_cannot_carry_polynomials_are_refused(tmp_path):
         processing_capacity(imported(tmp_path / "r.zarr", poisson_shots(40)[0], None, 0))
     with pytest.raises(InputError, match="all equal"):
         processing_of_features(uniform(50, 2), np.ones((50, 1)))
-    with pytest.raises(InputError, match="alone decide"):
+    with pytest.raises(InputError, match="inputs dominate"):
         processing_of_features(uniform(50, 2), np.eye(50)[:, :1])

@@ -30,7 +30,7 @@ def test_on_the_training_run_the_scores_are_those_of_train(trained):
     for split in ("train", "test"):
         for name in ("r2", "scaled_mse", "nmse"):
             assert facts[split][name] == pytest.approx(result[name].sel(split=split).item())
-    assert "trained on (no test)" in invoke("predict", model, run.path).stdout
+    assert "trained on (not a test)" in invoke("predict", model, run.path).stdout
 
 
 def test_training_rows_are_known_in_another_order_with_six_digits(trained, tmp_path):
@@ -69,7 +69,7 @@ def test_a_readout_that_lists_no_training_rows_gives_no_test_score(trained, tmp_
     (tmp_path / "old.json").write_text(json.dumps(content))
     facts = as_json("predict", tmp_path / "old.json", run.path)
     assert (facts["test"], facts["unchecked"]["inputs"]) == (None, 60)
-    assert "may be no test" in facts["notes"][-1]
+    assert "may include training data" in facts["notes"][-1]
 
 
 def test_imported_rows_are_known_by_their_shots_or_are_unchecked(tmp_path):

@@ -46,7 +46,7 @@ def test_the_errors_of_ratios_are_those_of_shot_noise():
     pair = [qrc.Counts.from_shots(rng.poisson(k * means, (10, 200, 300))) for k in (1, 0.5)]
     result = qrc.compare_runs(pair).isel(run=1)
     assert float(((result["ratio"] - 0.5) / result["ratio_stderr"]).std()) == pytest.approx(1, 0.12)
-    assert "may differ by design" in result.attrs["notes"]
+    assert "other than the chip" in result.attrs["notes"]
     assert "no targets have no score" in result.attrs["notes"]
 
 

@@ -28,7 +28,8 @@ def test_notes_are_dated_stay_text_and_outlive_a_top_up(run):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [(" ", "some text"), ("x" * 10_001, "limit is 10,000"), ("\udcff", "UTF-8")]
+    ("text", "cause"),
+    [(" ", "must be text"), ("x" * 10_001, "limit is 10,000"), ("\udcff", "UTF-8")],
 )
 def test_what_is_no_note_is_refused(run, text, cause):
     assert cause in invoke("note", run, text).stderr

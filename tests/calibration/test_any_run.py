@@ -82,7 +82,7 @@ def test_a_run_that_squeezes_nothing_does_not_displace_a_calibration():
         later = qrc.refit(qrc.acquire(out="later.zarr", **options))
         assert record_in_force(bench.profile) == probed
     assert later.quality.unsqueezed == (0, 1, 2, 3)
-    assert said(later, "serves only while")
+    assert said(later, "is used only until")
 
 
 def test_imported_shots_through_the_command():
@@ -128,7 +128,7 @@ def test_pixels_behind_a_profile_that_says_clicks_are_found_and_shown():
         history = qrc.calibration_history(chip)
     assert record.twin.detectors.ceiling == (1, 3, 1, 2)
     assert history["pixels"].values.clip(1).tolist() == [[1, 3, 1, 2]]
-    assert said(record, "count further than the profile says")
+    assert said(record, "higher counts than the profile allows")
     assert "pixels" in invoke("calibrate", "--from", record.run).stdout
 
 

@@ -127,7 +127,7 @@ def test_inputs_are_pooled_only_on_request(imported):
 @pytest.mark.parametrize(
     ("counts", "why"),
     [
-        (lambda: counts_of(chip_of(1, kind="click")), "no count passes 1"),
+        (lambda: counts_of(chip_of(1, kind="click")), "no count is above 1"),
         (lambda: counts_of(chip_of(1, transmission=0.05), r=0.3), "too few for this light"),
         (lambda: counts_of(chip_of(1), shots=100), "too few"),
         (lambda: np.zeros((100, 1), int), "no light"),

@@ -276,7 +276,7 @@ def test_what_cannot_be_judged_is_refused(tmp_path, monkeypatch):
         validate(qrc.import_shots(tmp_path / "shots.npy", tmp_path / "bare.zarr"))
     states = SMALL | {"data": {"task": "quadrature", "train": 2, "test": 1}}
     circuits = prepare(states).circuits
-    with pytest.raises(InputError, match="set other light"):
+    with pytest.raises(InputError, match="is not Gaussian"):
         validate_counts(LOSSY, Counts.from_shots(np.ones((3, 1, 5), int)), circuits)
     monkeypatch.setattr(comparison, "MAX_CELLS", 300)
     with pytest.raises(LimitError, match="takes up to"):

@@ -39,7 +39,7 @@ def test_tables_hold_every_digit(run, monkeypatch):
 
 def test_people_are_told_what_is_missing_or_unresolved():
     text = invoke("features", "run.zarr", "--out", "f.csv").stdout
-    assert "1 have no shots, and are NaN: 1" in text
+    assert "1 with no shots, written as NaN: 1" in text
     assert "n0*n1*n2, for 2 of 2 inputs" in text
 
 

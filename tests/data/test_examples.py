@@ -178,7 +178,7 @@ def test_states_by_name_in_any_case_and_order(write):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (["state0,photons0", "cat,1", "dog,1"], 'row 3, column "state0".*no kind of state'),
+        (["state0,photons0", "cat,1", "dog,1"], 'row 3, column "state0".*not a kind of state'),
         (["state0,photons0", "cat,1", "fock,1.5", "cat,1"], 'row 3, column "photons0".*whole'),
         (["state0,photons0", "cat,-1"], "row 2.*at least 0"),
         (["state0,photons0,state1", "cat,1,cat"], 'no column "photons1"'),

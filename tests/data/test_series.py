@@ -105,7 +105,7 @@ def test_quarters_are_no_months_and_neither_are_half_years():
     for form in ("%YQ%q", "%Y-Q%q", "Q%q %Y"):
         times = saved({"period": quarters.strftime(form), "u": U}).series.times
         assert np.array_equal(times, quarters.to_timestamp())
-    with pytest.raises(InputError, match='"1990-H1" is no date'):
+    with pytest.raises(InputError, match='"1990-H1" is not a date'):
         saved({"date": [f"{1990 + k // 2}-H{1 + k % 2}" for k in range(STEPS)], "u": U})
 
 

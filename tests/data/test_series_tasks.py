@@ -88,8 +88,8 @@ def test_parity_is_that_of_the_newest_bits(order, window):
 @pytest.mark.parametrize(
     ("task", "keys", "message"),
     [
-        ("parity", {"window": 2}, "coin toss"),
-        ("parity", {"horizon": 1}, "coin toss"),
+        ("parity", {"window": 2}, "be predicted"),
+        ("parity", {"horizon": 1}, "be predicted"),
         ("mackey-glass", {"horizon": 0}, "is a forecast"),
         ("narma10", {"split": "random"}, "would leak"),
         ("narma10", {"order": 20}, "order has no meaning"),

@@ -170,7 +170,7 @@ def test_new_inputs_are_refused_another_function_than_their_reservoirs():
     with pytest.raises(qrc.InputError, match=r"another encoding: .* differs in squeezing"):
         acquire("later", X=X, reservoir=first, encoding=partial(wavelengths, width=41))
     assert not Path("later").exists()
-    with pytest.raises(qrc.InputError, match=r"Give run.save\(FOLDER\)"):
+    with pytest.raises(qrc.InputError, match=r"with run.save\(FOLDER\)"):
         acquire("later", X=X, reservoir=qrc.Reservoir(CHIP).run(X, Y, 1))
 
 
@@ -287,7 +287,7 @@ def test_a_grid_search_reaches_the_encodings_keys(encoding, key, values):
         ({"encoding": lambda X: 0.3 * X}, "returned ndarray. Return photonqrc.Circuits"),
         ({"encoding": lambda X: linear(X * np.nan)}, r"squeezing\[0, 0\] is nan"),
         ({"encoding": lambda X: linear(X, 10)}, "past the limit of 3"),
-        ({"encoding": "angles"}, "not installed. The kinds at hand are: squeezing, phase, displ"),
+        ({"encoding": "angles"}, "not installed. The installed kinds are: squeezing, phase, displ"),
         ({"encoding": 3}, "should be a table of keys"),
         ({"X": np.where(X > 0.99, np.nan, X)}, "has nan in column"),
         ({"X": np.ma.masked_greater(X, 0.99)}, r"X\[\d+, \d\] is masked"),

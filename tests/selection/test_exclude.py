@@ -91,7 +91,7 @@ def test_the_command_records_lists_and_undoes(path):
         ("--mode 4 --why x", "no mode 4"),
         ("--mode 1 --mode 2 --why x", "one detector"),
         ("--between 12:30Z 12:10Z --why x", "is after"),
-        ("--between 01/03/2026 end --why x", "is no time"),
+        ("--between 01/03/2026 end --why x", "is not a time"),
         ("--between 2026-03-02 2026-03-03 --why x", "holds no shots"),
         ("--undo 2", "in force: 1"),
         ("--undo --inputs 1", "by its number"),

@@ -255,7 +255,7 @@ def test_unsorted_times(at):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sync": None}, r"has no sync to tell its pulses by.*9 \(6,000\)"),
+        ({"sync": None}, r"has no sync to identify its pulses.*9 \(6,000\)"),
         ({"sync": 5}, "no sync: channel 5 has no tags"),
         ({"sync": 4, "channels": "1,2"}, "do not come at even intervals"),
         ({"window": "101ns"}, "windows of 101ns overlap"),
@@ -267,7 +267,7 @@ def test_unsorted_times(at):
         ({"channels": "1,,2"}, "should be a channel's number"),
         ({"channels": "5,6", "delays": "1ns"}, "no tags on any of the --channels"),
         ({"delays": "1ns,2ns"}, "2 times for 4 channels"),
-        ({"pulses": 5}, "no place beside a sync"),
+        ({"pulses": 5}, "combined with a sync"),
         ({"windo": "2ns"}, 'Did you mean "window"'),
     ],
 )

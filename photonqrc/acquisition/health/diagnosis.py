@@ -46,7 +46,7 @@ def diagnose(
         silent[suspects[0]] = now[suspects[0]] == 0
     if silent.any() and now.any() and not _is_dark(now[~silent], usual[~silent].sum(), expectation):
         modes = tuple(expectation.modes[silent].tolist())
-        figures = f"no counts, where about {usual[silent].mean():.2g} per shot were due"
+        figures = f"no counts, where about {usual[silent].mean():.2g} per shot were expected"
         return Fault(f"{detectors(modes)} went silent", figures, modes)
 
     departure = abs((now - usual) * np.log((now + resolution) / (usual + resolution)))
@@ -60,9 +60,12 @@ def diagnose(
     is_alone = usual_rest > 0.2 * usual.sum() and _factor(rest, usual_rest, resolution) < 1.7
     is_light = _factor(now.sum(), usual_total, resolution) > _LEAST_IN_TOTAL
     if is_light and not is_alone and len(suspects) < 2:
-        figures = f"{now.sum():.2g} counts per shot in all, where about {usual_total:.2g} were due"
+        figures = (
+            f"{now.sum():.2g} counts per shot over all detectors, where about {usual_total:.2g} "
+            "were expected"
+        )
         if gained > 0:
-            return Fault("the count rates leapt", figures, is_rise=True)
+            return Fault("the count rates jumped", figures, is_rise=True)
         is_out = _is_dark(now, usual_total, expectation)
         if not is_out and now.sum() * _LEAST_IN_TOTAL > in_proportion:
             return None
@@ -75,7 +78,7 @@ def diagnose(
         return None
     mode, is_rise = int(expectation.modes[worst]), bool(now[worst] > due)
     what = f"the rate of detector {mode} {'leapt' if is_rise else 'dropped'}"
-    figures = f"{now[worst]:.2g} counts per shot, where about {due:.2g} were due"
+    figures = f"{now[worst]:.2g} counts per shot, where about {due:.2g} were expected"
     return Fault(what, figures, (mode,), is_rise=is_rise)
 
 

@@ -55,8 +55,8 @@ def pairs_vanished(readings: Sequence[Reading], expectation: Expectation) -> Dou
         return float(np.clip(shortfall * light / variance, -PLAIN, PLAIN))
 
     figures = (
-        f"{after.rate:.2g} counts per shot in all, where {before.rate:.2g} were usual, and no "
-        "photon pairs"
+        f"{after.rate:.2g} counts per shot over all detectors, where {before.rate:.2g} were "
+        "usual, and no photon pairs"
     )
     bad = readings[max(1, onset(readings, evidence)) :]
     return Doubt(Fault("the light went out", figures, (), bad, evidence), sigmas > _SURE)

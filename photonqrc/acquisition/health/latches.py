@@ -77,7 +77,7 @@ def without_light(readings: Sequence[Reading], expectation: Expectation) -> Doub
 
     modes = tuple(expectation.modes[silent].tolist())
     verb = "went" if min(firsts) else "was" if len(modes) == 1 else "were"
-    figures = f"no counts, where about {np.mean(missed):,.0f} were due"
+    figures = f"no counts, where about {np.mean(missed):,.0f} were expected"
     bad = readings[min(firsts) :]
     return Doubt(Fault(f"{detectors(modes)} {verb} silent", figures, modes, bad, evidence), is_sure)
 

@@ -82,7 +82,9 @@ def _figures(lit: Sequence[Reading], expectation: Expectation) -> str:
     model = "calibration" if expectation.is_calibrated else "profile"
     predicted = _predicted(lit) + expectation.dark_counts.sum()
     total = pooled_rates(lit).sum()
-    return f"{total:.3g} counts per shot in all, where the {model} gives {predicted:.3g}"
+    return (
+        f"{total:.3g} counts per shot over all detectors, where the {model} gives {predicted:.3g}"
+    )
 
 
 def _no_light(lit: Sequence[Reading], expectation: Expectation) -> Doubt | None:

@@ -78,7 +78,7 @@ class Watch:
         lines = [
             *self.findings(),
             f"No more jobs were sent. All shots are stored, and {shots} of {jobs} are marked as "
-            "bad. Check the chip, then run the same command again: it takes those shots anew.",
+            "bad. Check the chip, then run the same command again: it replaces those shots.",
         ]
         modes = sorted({mode for episode in episodes for mode in episode.fault.modes})
         # A calibration needs every detector.

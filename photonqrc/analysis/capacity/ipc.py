@@ -178,7 +178,7 @@ def processing_of_features(
     if len(fits) < (max_degree or 1):
         fix = "Lower max_degree, or acquire" if fits else "Acquire"
         raise InputError(
-            f"A few of the {rows:,} inputs alone decide the polynomials of degree {len(fits) + 1}, "
+            f"A few of the {rows:,} inputs dominate the polynomials of degree {len(fits) + 1}, "
             f"so a fit cannot be told from chance. {fix} independent, uniform inputs."
         )
     polynomials, variance = map(np.array, zip(*fits, strict=True))

@@ -127,9 +127,9 @@ def input_notes(values: Floats, are_correlated: bool) -> list[str]:
     notes = []
     if are_correlated:
         notes.append(
-            "The inputs are correlated, so recent ones give older ones away. Each counts only for "
-            "what newer ones do not predict. The result depends on this series: to compare chips, "
-            'use independent inputs, such as those of task = "narma10".'
+            "The inputs are correlated, so older ones can partly be inferred from recent ones. "
+            "Each counts only for what newer ones do not predict. The result depends on this "
+            'series: to compare chips, use independent inputs, such as those of task = "narma10".'
         )
     if uniform_columns(values[:, varying_columns(values)])[1].any():
         notes.append(
@@ -143,11 +143,15 @@ def memory_origins(result: xr.Dataset) -> Iterator[tuple[str, str]]:
     """Rows for people: which part of a capacity is the window's, and which the optics' own."""
     direct, window = int(result["direct_steps"]), int(result["window"])
     own = result["from_optics"].item()
-    given = f"the last {counted(direct, 'step')}, which the detected light is given directly"
+    given = f"the last {counted(direct, 'step')}, which set the detected light directly"
     yield "from the window", f"{result['from_window'].item():.2f}, in {given}"
     reason = ", in older steps" if own or direct < window else ": nothing older is recalled"
     # Such a series can give its older steps away nonlinearly, to a chip that remembers nothing.
     bound = "at most " if own and result["inputs_correlated"] else ""
     yield "the optics' own", f"{bound}{own:.2f}{reason}"
     if (inferred := float(result.get("inferred", 0))) >= 0.05:
-        yield "not counted", f"{inferred:.2f}, in steps before the window, which the series implies"
+        yield (
+            "not counted",
+            f"{inferred:.2f}, in steps before the window, which are inferred from the series "
+            "itself",
+        )

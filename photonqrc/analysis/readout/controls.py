@@ -131,7 +131,8 @@ def controls_of(run: Run, inputs: Ints, exact: bool = False) -> Controls:
         controls.lights["twin"] = Simulation(record.twin, circuits)
         controls.notes.append(
             f"The controls are simulated, from {record.twin_origin}. Compare them with the row "
-            '"same light, on the twin": its gap to the reservoir is that between twin and chip.'
+            '"same light, on the twin": it differs from the measured row only as the twin '
+            "differs from the chip."
         )
     for kind in KINDS:
         controls.lights[kind] = Simulation(*classical_light(record.twin, circuits, kind))

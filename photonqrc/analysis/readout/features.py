@@ -44,7 +44,7 @@ def feature_table(
 ) -> FeatureTable:
     """The first `n_features` of a feature set, from shots or from the model."""
     if exact and shots is not None:
-        raise InputError(f"Exact features take no shots. Give shots = {shots} or exact, not both.")
+        raise InputError(f"Exact features use no shots. Give shots = {shots} or exact, not both.")
     feature_set = str(features).strip().lower()
     modes = len(run.modes)
     order, _ = feature_span(modes, run.order(order_of_set(feature_set, max_order)), n_features)

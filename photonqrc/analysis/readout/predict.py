@@ -128,7 +128,9 @@ def _notes(run: Run, table: xr.DataArray) -> list[str]:
     if missing := table.attrs["inputs_missing"]:
         notes.append(f"Inputs with too few shots for this readout have no prediction: {missing:,}.")
     if clipped := int(table["clipped"].sum()):
-        notes.append(f"Inputs beyond the encoding's range count as its nearest edge: {clipped:,}.")
+        notes.append(
+            f"Inputs beyond the encoding's range were clipped to its nearest edge: {clipped:,}."
+        )
     if run.setup.encoder is None:
         notes.append(
             "Neither run has an encoding, since their shots or circuits were given. So nothing "

@@ -135,17 +135,17 @@ def scores_of(table: xr.DataArray) -> dict[str, dict[str, Any] | None]:
 
 def score_notes(table: xr.DataArray, saved: SavedReadout) -> Iterator[str]:
     if seen := table.attrs.get("train_inputs"):
-        yield f"Inputs that were trained on are no test, so are scored apart: {seen:,}."
+        yield f"Inputs that the readout was trained on are scored separately: {seen:,}."
     if unchecked := table.attrs.get("unchecked_inputs"):
         if saved.trained_on is None:
             cause = "the readout's file does not list its training rows. Train it again"
         elif saved.trained_on.stretch:
-            cause = f"it takes {saved.trained_on.stretch} steps to tell the training series"
+            cause = f"it takes {saved.trained_on.stretch} steps to recognise the training series"
         elif saved.trained_on.tolerance and seen:
             cause = "they share a group with its training rows"
         else:
             cause = "the inputs behind the shots are not known. Import both runs with --inputs"
-        yield f"The score on {unchecked:,} unchecked inputs may be no test: {cause}."
+        yield f"The score on {unchecked:,} unchecked inputs may include training data: {cause}."
     if saved.labels and len(unseen := np.setdiff1d(table["truth"], [*saved.labels, ""])):
         listed = ", ".join(map(repr, unseen[:10].tolist())) + ", …" * (len(unseen) > 10)
         yield f"Labels that the readout never learnt count as errors: {listed}."

@@ -238,7 +238,7 @@ def _numbers(fit: SourceFit, place: int, coupling: float) -> dict[str, float]:
 def _remarks(row: dict[str, Any], fits: tuple[SourceFit, SourceFit], clicks: bool) -> Iterator[str]:
     two, one = fits
     if open_ := [name for name in _FITTED if np.isnan(row[name])]:
-        why = "no count passes 1" if clicks else "the shots are too few for this light"
+        why = "no count is above 1" if clicks else "the shots are too few for this light"
         why = "the model does not fit" if two.misfit else why
         yield f"Not determined: {', '.join(open_)} ({why})."
     if two.misfit:
@@ -276,8 +276,8 @@ def _assumptions(
         yield f"Dark counts are those of the vacuum probe, circuit {probes[0]}."
     else:
         yield (
-            "Dark counts are zero, as the run has no vacuum probe. Any that there are pass for a "
-            "second Schmidt mode, and shift r."
+            "Dark counts are zero, as the run has no vacuum probe. Any real dark counts are "
+            "mistaken for a second Schmidt mode, and shift r."
         )
     if any(setting.coupling < 1 for setting in settings):
         yield "A transmission leaves out the share of light that the circuit sends elsewhere."

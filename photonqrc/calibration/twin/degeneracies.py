@@ -89,7 +89,10 @@ def _at_bounds(likelihood: Likelihood, found: Estimate) -> Iterator[str]:
         for place in places[near[places]]
     ]
     if names:
-        yield f"At the end of a range, where an error reaches only inward: {_listed(names)}."
+        yield (
+            "At the end of the allowed range, so that the error bar is one-sided: "
+            f"{_listed(names)}."
+        )
 
 
 def _unsettled_pixels(likelihood: Likelihood, found: Estimate) -> Iterator[str]:

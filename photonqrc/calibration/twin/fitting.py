@@ -67,12 +67,16 @@ def fit_twin(
     if len(used) < len(filled):
         notes.append(f"Of the run's {len(filled):,} circuits, {len(used):,} were used.")
     if not unfitted.any():
-        notes.append("Too few circuits differ to hold any out, so the twin is judged on its own.")
+        notes.append(
+            "Too few circuits differ to hold any out, so the twin is judged on the circuits that "
+            "it was fitted to."
+        )
     unsqueezed = np.flatnonzero(~likelihood.data.circuits.r.any(axis=0)).tolist()
     if unsqueezed:
         notes.append(
             f"No circuit squeezes the sources {unsqueezed}, so the twin does not hold for their "
-            "squeezed light. This record serves only while the device has no good one that does."
+            "squeezed light. This record is used only until the device has a good one that "
+            "covers them."
         )
     quality = FitQuality(
         chi_square=missed.chi_square,

@@ -220,7 +220,7 @@ def _beyond_pairs(evidence: Evidence, misfit: Misfit) -> Diagnosis:
     if not fails(evidence.counts) and evidence.correlation.p_value < FALSE_ALARMS:
         size = f"{evidence.correlation.slope:.2f} ± {evidence.correlation.stderr:.2f}"
         cause = Cause("correlations", f"The detectors' correlations are {size} times the twin's.")
-        return Diagnosis(UNDECIDED, "The shots cannot tell why.", cause)
+        return Diagnosis(UNDECIDED, "The shots do not show why.", cause)
     reason = (
         "Single detectors and pairs agree, and only larger coincidences or totals do not. The "
         "model may lack something that the calibration cannot show."
@@ -276,7 +276,7 @@ def _rival_light(evidence: Evidence, search: Search, best: Trial) -> tuple[Cause
     explained = min(1.0, (before - after) / max(before, 1e-30))
     if after > nearest + PENALTY or explained < PARTLY or before - after < CERTAIN:
         return None
-    text = f"The light is not the twin's: {rival} light fits the shots."
+    text = f"The light differs from the twin's: {rival} light fits the shots."
     return Cause(f"{rival} light", text), explained
 
 

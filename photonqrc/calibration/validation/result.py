@@ -85,13 +85,14 @@ def summary(result: xr.Dataset, reason: str = "") -> str:
     within = f"a tolerance of {100 * result.tolerance:g}%"
     if not result["conclusive"]:
         return (
-            "The shots cannot tell: the loss of half of the light would go unnoticed. Take more "
-            "shots or brighter light, or lower the tolerance."
+            "The shots are inconclusive: the loss of half of the light would go unnoticed. Take "
+            "more shots or brighter light, or lower the tolerance."
         )
     if result["consistent"]:
         return (
             f"The shots agree with the twin, within {within}. A fall of "
-            f"{float(result['detectable']):.1%} in a typical detector's rate would have shown."
+            f"{float(result['detectable']):.1%} in a typical detector's rate would have been "
+            "detected."
         )
     said = (result.cause, reason) if result.diagnosis == UNDECIDED else (reason, result.cause)
     return " ".join(

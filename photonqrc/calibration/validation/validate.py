@@ -101,8 +101,8 @@ def _check(twin: DeviceProfile, circuits: Circuits, tolerance: float) -> None:
         )
     if not circuits.is_gaussian:
         raise InputError(
-            "Validation judges Gaussian light, and these circuits set other light. Compare "
-            "their features with those of --exact."
+            "Validation judges Gaussian light, and these circuits use light that is not "
+            "Gaussian. Compare their features with those of --exact."
         )
     if twin.modes > MAX_MODES:
         raise LimitError(f"The run has {twin.modes} modes, and validation takes up to {MAX_MODES}.")

@@ -101,8 +101,8 @@ def assign_columns(table: Table, options: ShotOptions) -> Columns:
         found = [k for k in rest if kind.fullmatch(keys[k]) and (keys[k] or (any(keys) and k == 0))]
         if len(found) > most:
             raise InputError(
-                f"{source}: columns {label(table, found[0])} and {label(table, found[1])} claim "
-                f"the same role. {_FIX}"
+                f"{source}: columns {label(table, found[0])} and {label(table, found[1])} seem to "
+                f"have the same role. {_FIX}"
             )
         rest[:] = [k for k in rest if k not in found]
         return found

@@ -66,7 +66,7 @@ def _expanded(path: Path, unwanted: set[Path], tags: bool) -> list[Path]:
     else:
         # Windows' shells leave wildcards to the program.
         found = [p for p in map(Path, glob.glob(str(path), recursive=True)) if p.is_file()]  # noqa: PTH207
-        problem = "matches no file" if glob.has_magic(str(path)) else "is no file or folder"
+        problem = "matches no file" if glob.has_magic(str(path)) else "is not a file or folder"
     if not found:
         raise InputError(f"{path} {problem}.")
     return sorted(found, key=lambda p: natural_key(_sort_name(p)))

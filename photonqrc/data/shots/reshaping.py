@@ -59,7 +59,7 @@ def long_format(
         if sum(map(len, counts)) > MAX_RESHAPED_COUNTS:
             raise LimitError(f"{source} {_TOO_LARGE}")
     if not keys:
-        raise InputError(f"{source} has no row below its header to tell its modes by.")
+        raise InputError(f"{source} has no row below its header to show which modes there are.")
     rows = pd.DataFrame(np.concatenate(keys), columns=["input", "shot", "mode"])
     position = rows.groupby(["input", "shot"], sort=False).ngroup().to_numpy()
     wrong = rows.duplicated().to_numpy() | (np.bincount(position) != len(labels))[position]

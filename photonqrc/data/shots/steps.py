@@ -21,6 +21,7 @@ from photonqrc.errors import InputError
 from photonqrc.spec.base import AnyCase, Frozen, Whole
 from photonqrc.spec.data import Data, Examples
 from photonqrc.spec.parts import MAX_MODES
+from photonqrc.wording import counted
 
 MAX_TRAIN_BINS = 20_000
 #: So many counts are gathered before they are cut, or long trains would give tiny blocks.
@@ -131,7 +132,9 @@ class Steps:
             span, stretch = self.inputs_of(train), train % cutting.stretches
             inputs = self.served[slice(*np.searchsorted(self.served, [span.start, span.stop]))]
             if cutting.options.independent and repeats is not None:
-                raise InputError("--independent deals out single shots, and takes no histogram.")
+                raise InputError(
+                    "--independent divides single shots among the steps, so it takes no histogram."
+                )
             for turn, number in enumerate(inputs.tolist()):
                 shots, end = slice(None), self.ends[number] % cutting.length + 1
                 if cutting.options.independent:
@@ -152,16 +155,16 @@ class Steps:
     def notes(self) -> Iterator[str]:
         cutting = self.cutting
         sharing = (
-            "Each shot serves one step, so the steps are independent."
+            "Each shot is used for one step, so the steps are independent."
             if cutting.options.independent
-            else "Each shot serves, and is counted for, every step, so the steps' noise is not "
+            else "Each shot is used and counted for every step, so the steps' noise is not "
             "independent. The split is in order, and no time bin lies on both sides of it."
         )
         yield f"The {cutting.length:,} time bins were cut into steps of {cutting.bins}. {sharing}"
         if unserved := len(self.ends) - len(self.served):
             yield (
-                f"{unserved:,} steps have no shots: they would share time bins with held-out "
-                "steps, or their window would reach back into another train."
+                f"No shots go to {counted(unserved, 'step')}: such steps would share time bins "
+                "with held-out steps, or their window would reach back into another train."
             )
 
 

@@ -155,7 +155,9 @@ def read_text(path: Path, options: ShotOptions) -> ShotFile:
     modes = len(columns.modes)
     if columns.holds_patterns:
         if not table.grid:
-            raise InputError(f"{path} has no pattern below its header to tell its modes by.")
+            raise InputError(
+                f"{path} has no pattern below its header to show which modes there are."
+            )
         modes = len(pattern_cells(str(table.column(columns.modes[0])[0])))
     elif table.grid and not columns.shot_and_mode:
         doubt = check_first_rows(table, columns, options, doubt)
@@ -233,7 +235,7 @@ def _input_numbers(body: _Body, options: ShotOptions) -> dict[int, int]:
             raise InputError(
                 f"{body.table.grid.source} numbers its inputs from {seen[0]} to {seen[-1]}, but "
                 f"has no row of input {gap}. Say --gaps missing to keep the numbers, or --gaps "
-                "ignore to close up."
+                "ignore to renumber them."
             )
         seen = list(range(seen[0], seen[-1] + 1))
     return {number: position for position, number in enumerate(seen)}

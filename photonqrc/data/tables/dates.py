@@ -61,7 +61,7 @@ def parse_times(texts: Sequence[str], form: str | None, fault: Fault) -> NDArray
         try:
             dates = _as_dates(texts, form)
         except (ValueError, re.error) as error:
-            raise InputError(f'time_format = "{form}" is no strptime format: {error}.') from None
+            raise InputError(f'time_format = "{form}" is not a strptime format: {error}.') from None
         for row in np.flatnonzero(np.isnat(dates))[:1].tolist():
             cause = f'"{texts[row]:.40}" does not fit time_format = "{form}". Correct one of them'
             raise fault(row, cause)
@@ -112,7 +112,7 @@ def _parse_days(days: Sequence[str], texts: Sequence[str], fault: Fault) -> NDAr
     if not fitting:
         row = max(int(np.isnat(dates).argmax()) for dates in readings.values())
         like = " like those above it" if row else " that can be read"
-        raise fault(row, f'"{texts[row]:.40}" is no date{like}. {_GIVE_FORMAT}')
+        raise fault(row, f'"{texts[row]:.40}" is not a date{like}. {_GIVE_FORMAT}')
     first, *others = fitting.values()
     for other in others:
         for row in np.flatnonzero(first != other)[:1].tolist():

@@ -82,5 +82,5 @@ def check_widths(grid: Grid, names: Sequence[str]) -> None:
         if len(row) < width and grid.separator:
             cause = f"the row ends after {len(row)} of {width} cells. Complete it, or delete it"
             if len(row) == 1 and not str(row[0])[:1].isdecimal():
-                cause = f'"{row[0]:.40}" is no row of the table. Delete that line'
+                cause = f'"{row[0]:.40}" is not a row of the table. Delete that line'
             raise InputError(f"{cell_place(grid.source, names, number, len(row))}: {cause}.")

@@ -94,8 +94,8 @@ def _why_no_number(text: str, decimal: str | None, if_text: str) -> str:
         return f'{shown} could be {readings}. Say which with decimal = "." or decimal = ","'
     if is_number(text):
         return (
-            f'{shown} is no number with "{decimal}" as the decimal mark. Use one mark throughout, '
-            'and name it with decimal = "." or decimal = ","'
+            f'{shown} is not a number with "{decimal}" as the decimal mark. Use one mark '
+            'throughout, and name it with decimal = "." or decimal = ","'
         )
     if _DATE.fullmatch(text):
         return f"{shown} is a date or time, not a number. {if_text}. A series needs window = N"

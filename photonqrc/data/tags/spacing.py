@@ -50,8 +50,8 @@ class SpacingCheck:
             fix = "After a pulse picker, take the sync from the picker, or give only its --period."
         return InputError(
             f"{timing.stream.source} has light in only one of every {every:,} pulses of "
-            f"{time_text(timing.period)}, so the others would pass for shots of vacuum. The light "
-            f"comes every {time_text(every * timing.period)}. {fix}"
+            f"{time_text(timing.period)}, so the others would be mistaken for shots of vacuum. "
+            f"The light comes every {time_text(every * timing.period)}. {fix}"
         )
 
 

@@ -74,7 +74,7 @@ def find_timing(stream: TagStream, options: TagOptions) -> Timing:
         timing = Timing(stream, options.period, origin=origin)
     else:
         raise InputError(
-            f"{stream.source} has no sync to tell its pulses by. Name the laser's channel with "
+            f"{stream.source} has no sync to identify its pulses. Name the laser's channel with "
             f"--sync, or give its --period. {channels_held(stream)}"
         )
     # A window of one whole period is fine, and a measured period is a little off.
@@ -118,7 +118,7 @@ def _start(stream: TagStream, period: float, options: TagOptions) -> int:
 def _by_sync(stream: TagStream, sync: int, options: TagOptions) -> Timing:
     name = f"channel {channel_name(sync)}"
     if options.pulses:
-        raise InputError(f"--pulses has no place beside a sync: {name} counts the pulses.")
+        raise InputError(f"--pulses cannot be combined with a sync: {name} counts the pulses.")
     if sync in (*options.detectors, *options.marker, *options.overflow):
         raise InputError(f"{stream.source}: {name} is its sync. Name another with --sync.")
     times, done = np.empty(0, np.int64), 0

@@ -62,7 +62,7 @@ def _expect(lines: Iterator[Line], pattern: re.Pattern[str], form: str) -> re.Ma
     words = next(lines, (0, ""))[1]
     if match := pattern.fullmatch(words):
         return match
-    raise InputError(f'The header of the circuit has "{words:.80}" where "{form}" is due.')
+    raise InputError(f'The header of the circuit has "{words:.80}" where "{form}" is expected.')
 
 
 def _shots(options: str, max_shots: int) -> int:

@@ -24,6 +24,7 @@ from photonqrc.seeds import stream
 from photonqrc.spec.base import AnyCase, Number
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile
+from photonqrc.wording import counted
 
 MAX_SETTINGS = 250_000_000
 # A training row at the very end of a range must not count as outside it.
@@ -187,7 +188,7 @@ def _drives(state: State, X: Floats) -> Floats:
     """(input, drive), from 0 to 1 within the range and not yet clipped to it."""
     if X.shape[1] != len(state["center"]):
         raise InputError(
-            f"These inputs have {X.shape[1]} columns, but the reservoir was set up for "
+            f"These inputs have {counted(X.shape[1], 'column')}, but the reservoir was set up for "
             f"{len(state['center'])}."
         )
     with nullcontext() if X.shape[1] <= _FEW_COLUMNS else one_blas_thread():

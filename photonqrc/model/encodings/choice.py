@@ -117,7 +117,7 @@ def _plug_in(kind: str) -> Any:
     entries = {entry.name.lower(): entry for entry in entry_points(group=ENCODING_GROUP)}
     if kind not in entries:
         raise InputError(
-            f'encoding.kind = "{kind}" is not installed. The kinds at hand are: '
+            f'encoding.kind = "{kind}" is not installed. The installed kinds are: '
             f"{', '.join([*BUILT_IN, *sorted(entries)])}."
         )
     try:

@@ -50,7 +50,7 @@ def with_design(
     if not design.settings:
         raise InputError(
             "The design has no [design.settings], so the reservoir would be a random one. Give the "
-            "file that photonqrc design wrote. A stored run lends its own by reservoir = RUN."
+            "file that photonqrc design wrote. To reuse a stored run's design, set reservoir = RUN."
         )
     keys, state, arrays = fixed_keys(fitted.named), fitted.state, design.arrays
     for key in FIXED_KEYS:

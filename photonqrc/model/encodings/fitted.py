@@ -21,6 +21,7 @@ from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.experiment import is_haar
 from photonqrc.spec.profile import DeviceProfile
 from photonqrc.spec.setup import Encoder
+from photonqrc.wording import counted
 
 #: The arrays that are added to the state of a user's encoding, to tell it from others.
 TEST_ROWS, RESPONSE = "test_rows", "response"
@@ -121,8 +122,8 @@ class FittedEncoding:
             )
         if len(circuits) != len(X):
             raise InputError(
-                f"The encoding returned {len(circuits):,} circuits for {len(X):,} inputs. Return "
-                "one for each row, with squeezing shaped (input, source)."
+                f"The encoding returned {counted(len(circuits), 'circuit')} for {len(X):,} "
+                "inputs. Return one for each row, with squeezing shaped (input, source)."
             )
         return circuits
 

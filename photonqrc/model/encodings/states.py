@@ -56,7 +56,10 @@ def _injected(dark: Circuits, inputs: Floats, ports: Ints, modes: int) -> Circui
     refuse(~np.isin(kinds, range(len(STATE_KINDS))), f"a state is one of {codes}")
     refuse((photons < 0) | (photons > MAX_PHOTONS), f"photons go from 0 to {MAX_PHOTONS}")
     refuse((kinds == STATE_KINDS.index("vacuum")) & (photons != 0), "vacuum has no photons")
-    refuse((kinds == STATE_KINDS.index("fock")) & (photons % 1 != 0), "a Fock number is whole")
+    refuse(
+        (kinds == STATE_KINDS.index("fock")) & (photons % 1 != 0),
+        "a Fock state needs a whole number of photons",
+    )
     placed = np.zeros((2, len(inputs), modes))
     placed[:, :, ports[: kinds.shape[1]]] = kinds, photons
     return replace(dark, state_kind=placed[0].astype(np.int64), state_photons=placed[1])
