@@ -13,17 +13,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from photonqrc.arguments import whole_number
 from photonqrc.arrays import Floats
-from photonqrc.counts.centred import covariance_names, means_and_covariances, order_of_set
-from photonqrc.counts.estimate import estimate
-from photonqrc.counts.features import feature_names, resolve_order
-from photonqrc.counts.labelled import label_features
+from photonqrc.counts.screened import Screened, trusted
 from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.base import FeatureSet
+from photonqrc.feature_sets.choice import FeatureChooser
+from photonqrc.feature_sets.pattern_choice import pilot_inputs, pilot_shots
 from photonqrc.model.encodings.choice import EncodingLike, encoding_keys, load_encoding, with_keys
 from photonqrc.model.encodings.designed import with_design
 from photonqrc.model.encodings.fitted import FittedEncoding
 from photonqrc.model.encodings.pulses import with_window
-from photonqrc.model.exact import exact_features
 from photonqrc.model.sampling import check_cost, sample_counts
 from photonqrc.model.unitary import UnitaryLike, resolve_transfer
 from photonqrc.seeds import new_seed, stream
@@ -48,7 +47,9 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `fit` learns the scaling of the inputs. `exact` and `sample` need no `fit`: they learn it from
     the first inputs that they see, and keep it. `transform` gives the features up to `max_order`
     from `shots` fresh shots per input, or exact ones where `shots` is None. With
-    `features="covariances"` it and `exact` give the mean counts and their covariances.
+    `features="covariances"` it and `exact` give the mean counts and their covariances. With
+    "patterns" they give the frequencies of whole patterns: all that the chip gives or, where those
+    are too many, the commonest for the inputs of `fit`. `n_features` keeps only so many columns.
 
     `encoding` is a table of keys, an `Encoding`, or a function from inputs to `Circuits`. A
     measured `transfer` matrix (detector, source) takes the place of the unitary. `design` is that
@@ -74,6 +75,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         shots: int | None = 100_000,
         max_order: int | None = None,
         features: str = "moments",
+        n_features: int | None = None,
         seed: int | None = None,
     ) -> None:
         self.device = device
@@ -84,6 +86,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.shots = shots
         self.max_order = max_order
         self.features = features
+        self.n_features = n_features
         self.seed = seed
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -123,7 +126,8 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         3
         """
         self._fit(validate_data(self, X, dtype=np.float64))
-        self.encoding_.encoding.check(self.encoding_.state, self.profile_, self._order(None))
+        order = max(1, int(self._feature_set().orders.max()))
+        self.encoding_.encoding.check(self.encoding_.state, self.profile_, order)
         return self
 
     def circuits(self, X: ArrayLike) -> Circuits:
@@ -154,13 +158,8 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ['n0', 'n1', 'n2', 'n3', 'n4']
         """
         circuits = self.circuits(X)
-        modes, order = self.profile_.modes, self._order(max_order)
-        values = exact_features(self.profile_, circuits, order)
-        table = label_features(values, modes, order)
-        if self.features == "moments":
-            return table
-        names = list(covariance_names(modes))
-        return table.copy(data=means_and_covariances(values, modes)).assign_coords(feature=names)
+        features = self._feature_set(max_order)
+        return features.labelled(features.exact(self.profile_, circuits))
 
     def sample(self, X: ArrayLike, shots: int | None = None) -> Counts:
         """A histogram of `shots` fresh shots for each row of `X` (input, column).
@@ -260,11 +259,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "encoding_")
         if self.shots is None:
             return self.exact(X).values
-        order = self._order(None)
-        moments = estimate(self.sample(X), order, screen=False)["mean"].values
-        if self.features == "moments":
-            return moments
-        return means_and_covariances(moments, self.profile_.modes, self.shots)
+        return self._feature_set().means(trusted(self.sample(X)))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
         """The name of each column of `transform`. "n0*n1" is the mean product of two counts.
@@ -274,11 +269,7 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ['n0', 'n1', 'n0*n1']
         """
         check_is_fitted(self, "encoding_")
-        modes, order = self.profile_.modes, self._order(None)
-        names = (
-            feature_names(modes, order) if self.features == "moments" else covariance_names(modes)
-        )
-        return np.array(names, object)
+        return np.array(self._feature_set().names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoding_")
@@ -294,6 +285,8 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.seed_ = self._seed() if seed is None else seed
         self._call_seeds, self._runs = stream(self.seed_, "shots"), 0
         self._series = None
+        self._pilot_rows = rows[pilot_inputs(len(rows))]
+        self._feature_sets: dict[tuple[Any, ...], FeatureSet] = {}
         named = load_encoding(self.encoding, profile)
         if self.design is not None and self.design.settings and not is_haar(self.unitary):
             raise InputError("The design sets the interferometer. Leave unitary out.")
@@ -310,9 +303,17 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _shots(self, shots: int | None) -> int:
         return whole_number("shots", self.shots if shots is None else shots, most=MAX_SHOTS)
 
-    def _order(self, max_order: int | None) -> int:
-        asked = self.max_order if max_order is None else max_order
-        return resolve_order(self.profile_.modes, order_of_set(self.features, asked))
+    def _feature_set(self, max_order: int | None = None) -> FeatureSet:
+        """It is kept until the next fit, since ranking patterns takes shots."""
+        asked = self.features, self.max_order if max_order is None else max_order, self.n_features
+        if asked not in self._feature_sets:
+            chooser = FeatureChooser(self.profile_, tuple(range(self.profile_.modes)), self._pilot)
+            self._feature_sets[asked] = chooser(*asked)
+        return self._feature_sets[asked]
+
+    def _pilot(self) -> Screened:
+        circuits = self.encoding_.circuits(self._pilot_rows, self.profile_)
+        return pilot_shots(self.profile_, circuits, self.seed_)
 
 
 class ClippedInputsWarning(UserWarning):

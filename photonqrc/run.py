@@ -14,28 +14,27 @@ import xarray as xr
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.cluster import Scheduler
-from photonqrc.counts.estimate import estimate
-from photonqrc.counts.features import features_among, resolve_order
-from photonqrc.counts.labelled import label_features
-from photonqrc.counts.post_selection import Total, yield_of
-from photonqrc.counts.screened import Screened, without_impossible
+from photonqrc.counts.screened import Screened
 from photonqrc.counts.set_aside import ExclusionWarning, LeftOut, SetAside
 from photonqrc.counts.table import Counts, histogram_of_input, shots_by_circuit, shots_of_input
 from photonqrc.errors import InputError
-from photonqrc.model.exact import exact_features
+from photonqrc.feature_sets.base import FeatureSet
+from photonqrc.feature_sets.choice import FeatureChooser, FeaturesLike
+from photonqrc.feature_sets.pattern_choice import pilot_shots
 from photonqrc.spec.data import Examples
 from photonqrc.spec.profile import DeviceProfile
 from photonqrc.spec.setup import imported_setup
 from photonqrc.spec.view import View
 from photonqrc.store.blocks import JobStamp
 from photonqrc.store.cluster_features import estimate_on_cluster
-from photonqrc.store.cluster_survey import count_on_cluster, survey_on_cluster
 from photonqrc.store.files import MemoryFolder
 from photonqrc.store.memory import MemoryWriter
 from photonqrc.store.picking import Numbers, Time
 from photonqrc.store.reader import StoredRun
+from photonqrc.store.shots_in_use import in_view, possible_shots
 from photonqrc.store.view import Viewed
 from photonqrc.store.writer import copy_run
+from photonqrc.store.yields import Yields, condition_attrs
 
 
 class Run:
@@ -131,34 +130,10 @@ class Run:
     def screened(self, scheduler: "Scheduler | None" = None) -> Screened:
         """The shots that analyses use, which are found once. See `set_aside`."""
         if self._screened is None:
-            possible = self._possible(self.profile.detectors.ceiling, scheduler)
-            self._screened = self._in_view(possible, scheduler)
+            ceiling = self.profile.detectors.ceiling
+            possible = possible_shots(self.viewed, self.is_screened, ceiling, scheduler)
+            self._screened = in_view(self.viewed, self.modes, possible, scheduler)
         return self._screened
-
-    def _possible(self, ceiling: Sequence[int] | None, scheduler: "Scheduler | None") -> Screened:
-        kept = self.viewed.source()
-        if self.is_screened:
-            found = None if scheduler is None else survey_on_cluster(kept, ceiling, scheduler)
-            kept = without_impossible(kept, ceiling, found)
-        account = kept.set_aside.with_roles(self.setup.circuit_role)
-        return replace(kept, set_aside=replace(account, left_out=self.left_out))
-
-    def _in_view(self, kept: Screened, scheduler: "Scheduler | None" = None) -> Screened:
-        """Post-select the shots, and take the view's modes."""
-        if len(self.modes) < kept.modes:
-            kept = replace(kept, columns=self.modes)
-        if not self.viewed.photons:
-            return kept
-        kept = replace(kept, totals=tuple(Total(**dict(each)) for each in self.viewed.photons))
-        shots = kept.count_shots() if scheduler is None else count_on_cluster(kept, scheduler)
-        is_data = kept.block_circuit < len(self.examples)
-        passed, offered = (sum(each[is_data].tolist()) for each in (shots, kept.block_offered))
-        said = (
-            f"{self.left_out.selection} Post-selection keeps {passed:,} of {offered:,} shots "
-            f"({100 * passed / max(offered, 1):.3g}%), and shots per input count only those."
-        )
-        account = replace(kept.set_aside, left_out=replace(self.left_out, selection=said))
-        return replace(kept, block_shots=shots, set_aside=account)
 
     @cached_property
     def set_aside(self) -> SetAside:
@@ -170,16 +145,39 @@ class Run:
         return self.screened().set_aside
 
     def account(self, exact: bool = False) -> dict[str, Any]:
-        """The attributes by which a result, of shots or of exact features, says what it omits."""
+        """The attributes by which a result, of shots or of exact features, says what it omits.
+
+        Under post-selection they give the condition and, of shots, the yield.
+        """
         if not exact:
-            return self.set_aside.attrs
+            return self.set_aside.attrs | self.post_selection()
         left_out = self.left_out
         if left_out.shots:
             caveat = "Exact features use no shots, so excluded shots do not change them."
             left_out = replace(left_out, excluded=f"{left_out.excluded} {caveat}")
         self._warn_if_outdated()
         left_out.announce()
-        return left_out.attrs
+        return left_out.attrs | condition_attrs(self.viewed)
+
+    def post_selection(self) -> dict[str, Any]:
+        """The condition that shots were kept on, and the share of pulses that met it.
+
+        The keys are `post_selection`, `min_photons`, `overall_yield`, `overall_yield_stderr` and
+        `yield_source`. It is empty where every pulse is a shot.
+        """
+        condition = condition_attrs(self.viewed)
+        return condition and condition | self._yields.attrs
+
+    def yields(self) -> xr.Dataset:
+        """`yield` and `yield_stderr` over (input): the share of pulses that gave a shot in use.
+
+        Both are NaN where the pulses are unknown. A yield that the device estimated has no error.
+        """
+        return self._yields.by_input().isel(input=self.inputs).assign_coords(input=self.inputs)
+
+    @cached_property
+    def _yields(self) -> Yields:
+        return Yields.of(self.viewed, self.screened().select(range(len(self.examples))))
 
     def _warn_if_outdated(self) -> None:
         if self.stored.exclusions_changed():
@@ -225,7 +223,7 @@ class Run:
             )
         if ceiling is None:
             return replace(self.counts_of(), columns=None)
-        kept = self._possible(ceiling, None)
+        kept = possible_shots(self.viewed, self.is_screened, ceiling, None)
         kept.set_aside.announce()
         return kept
 
@@ -241,7 +239,8 @@ class Run:
 
     @cached_property
     def _unscreened(self) -> Screened:
-        return self._in_view(self.viewed.source()).select(range(len(self.examples)))
+        shots = in_view(self.viewed, self.modes, self.viewed.source())
+        return shots.select(range(len(self.examples)))
 
     @cached_property
     def shots_stored(self) -> Ints:
@@ -271,40 +270,62 @@ class Run:
 
     def order(self, max_order: int | None = None) -> int:
         """The highest feature order: the one given, else the experiment's, else the default."""
+        return self.feature_chooser.order(max_order)
+
+    def feature_set(
+        self,
+        features: FeaturesLike = "moments",
+        max_order: int | None = None,
+        n_features: int | None = None,
+    ) -> FeatureSet:
+        """The columns that these options give. Pass it as `features` for the same ones again."""
+        return self.feature_chooser(features, max_order, n_features)
+
+    @property
+    def feature_chooser(self) -> FeatureChooser:
         experiment = self.setup.record.experiment
-        if max_order is None and experiment is not None:
-            max_order = experiment.max_order
-        if max_order is None:
-            # The chip's default, so that dropping a detector only removes features.
-            max_order = resolve_order(self.profile.modes, None)
-        return resolve_order(len(self.modes), max_order)
+        order = None if experiment is None else experiment.max_order
+        totals = self.viewed.totals
+        return FeatureChooser(self.profile, self.modes, self._training_shots, totals, order)
+
+    def _training_shots(self) -> Screened:
+        """What patterns are ranked by. A run of only new inputs trains nothing, so all count."""
+        inputs, record = self.inputs, self.setup.record
+        if (is_train := self.examples.is_train[inputs]).any():
+            inputs = inputs[is_train]
+        if self.setup.circuits is None or self.shots_stored.any():
+            self.require_shots()
+            return self.counts_of(inputs)
+        circuits = self.setup.circuits[inputs]
+        return pilot_shots(record.twin, circuits, record.seed, self.modes, self.viewed.totals)
 
     def features(
         self,
         shots: int | None = None,
         max_order: int | None = None,
         *,
+        features: FeaturesLike = "moments",
+        n_features: int | None = None,
         seed: int = 0,
         scheduler: "Scheduler | None" = None,
     ) -> xr.Dataset:
         """Features over (input, feature), from all shots or a seeded subset of `shots` per input.
 
-        Under post-selection, `yield` and `yield_stderr` give the share of each input's shots that
-        passed. With `scheduler`, a Dask client or its scheduler's address, workers read the shots.
+        `features` is "moments", "covariances" or "patterns". Of patterns, `outside` is the share of
+        each input's shots that gave none of them. Under post-selection, the result also has
+        `yields()`. With `scheduler`, a Dask client or its address, workers read the shots.
         """
-        order = self.order(max_order)
         self.screened(scheduler)
-        counts = self.counts
+        chosen = self.feature_set(features, max_order, n_features)
         if scheduler is None:
-            result = estimate(counts, order, shots=shots, seed=seed)
+            result = chosen.estimate(self.counts, shots, seed)
         else:
-            result = estimate_on_cluster(counts, order, shots, seed, scheduler)
-            result.attrs = self.account()
-        if counts.totals:
-            offered = shots_by_circuit(replace(counts, block_shots=counts.block_offered))
-            shares = yield_of(shots_by_circuit(counts), offered)
-            result = result.assign({name: ("input", each) for name, each in shares.items()})
-        return result if self.viewed.view.inputs is None else result.isel(input=self.inputs)
+            result = estimate_on_cluster(self.counts, chosen.estimate, shots, seed, scheduler)
+        chosen.settle_impossible(result, self.profile, self.viewed.totals)
+        result.attrs = self.account() | chosen.account(result["mean"].values)
+        if self.viewed.view.inputs is not None:
+            result = result.isel(input=self.inputs)
+        return result.assign(self.yields()) if "post_selection" in result.attrs else result
 
     def shots(self, input: int) -> xr.DataArray:
         """One input's shots over (shot, mode): in time order, where that was kept.
@@ -325,30 +346,34 @@ class Run:
             f"{self.left_out.note and '. '}{self.left_out.note}>"
         )
 
-    def exact(self, max_order: int | None = None) -> xr.DataArray:
-        """The model's features for the stored circuits, over (input, feature)."""
-        order, inputs = self.order(max_order), self.inputs
-        table = label_features(self.exact_of(inputs, order), self.modes, order)
+    def exact(
+        self,
+        max_order: int | None = None,
+        *,
+        features: FeaturesLike = "moments",
+        n_features: int | None = None,
+    ) -> xr.DataArray:
+        """The model's features for the stored circuits, over (input, feature).
+
+        They are conditioned on the same post-selection as the shots.
+        """
+        chosen, inputs = self.feature_set(features, max_order, n_features), self.inputs
+        table = chosen.labelled(self.exact_of(inputs, chosen))
         if self.viewed.view.inputs is not None:
             table = table.assign_coords(input=inputs)
-        return table.assign_attrs(self.account(exact=True))
+        return table.assign_attrs(self.account(exact=True) | chosen.account(table.values))
 
-    def exact_of(self, inputs: Ints, order: int) -> Floats:
-        """(input, feature): the values of `exact` for some inputs."""
+    def exact_of(self, inputs: Ints, features: FeatureSet | int) -> Floats:
+        """(input, feature): the values of `exact` for some inputs. A number is a `max_order`."""
         if self.setup.circuits is None:
             raise InputError(
                 f"{self.name} holds imported shots and no circuits, so it has no exact features. "
                 "Import the shots with --experiment."
             )
-        if self.viewed.photons:
-            raise InputError(
-                "Exact features are means over all shots, and this view keeps only those with "
-                f"{self.viewed.photons[0]}. Use its shots, or the run without `photons`."
-            )
-        values = exact_features(self.setup.record.twin, self.setup.circuits[inputs], order)
-        if len(self.modes) == self.profile.modes:
-            return values
-        return values[:, features_among(self.profile.modes, order, self.modes)]
+        if not isinstance(features, FeatureSet):
+            features = self.feature_set("moments", features)
+        twin, circuits = self.setup.record.twin, self.setup.circuits[inputs]
+        return features.exact(twin, circuits, self.viewed.totals)
 
 
 RunLike = Run | Counts | str | Path

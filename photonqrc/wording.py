@@ -5,6 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+#: The attributes that `shot_rows` reads.
+SHOT_FACTS = (
+    "post_selection",
+    "min_photons",
+    "overall_yield",
+    "overall_yield_stderr",
+    "yield_source",
+    "share_outside",
+)
 _TIME_UNITS = (("years", 31_557_600), ("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
@@ -47,3 +56,23 @@ def counted(number: int, noun: str) -> str:
 def duration(seconds: float) -> str:
     unit, size = next((pair for pair in _TIME_UNITS if seconds >= 2 * pair[1]), _TIME_UNITS[-1])
     return f"{seconds / size:.3g} {unit}"
+
+
+def shot_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """What a result's attributes say of post-selection, and of shots outside a set of patterns."""
+    rows = []
+    if "post_selection" in facts:
+        rows.append(("post-selection", f"shots with {facts['post_selection']}"))
+    if "yield_source" in facts:
+        rows.append(("yield", yield_text(facts)))
+    if share := facts.get("share_outside"):
+        rows.append(("other patterns", f"{100 * share:.3g}% of the shots, which no feature counts"))
+    return rows
+
+
+def yield_text(facts: Mapping[str, Any]) -> str:
+    share, stderr = (plain(facts[key]) for key in ("overall_yield", "overall_yield_stderr"))
+    if share is None:
+        return "unknown"
+    error = "" if stderr is None else f" ± {100 * stderr:.2g}%"
+    return f"{100 * share:.4g}%{error} of the pulses ({facts['yield_source']})"

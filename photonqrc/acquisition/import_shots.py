@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from photonqrc.acquisition.prepare import prepare
-from photonqrc.counts.table import Counts
+from photonqrc.arguments import whole_number
+from photonqrc.counts.table import MAX_COUNT, Counts
 from photonqrc.data.files import reading
 from photonqrc.data.shots import examples as imported
 from photonqrc.data.shots.copies import CopyCheck
@@ -65,6 +66,7 @@ def import_shots(
     bins: int | None = None,
     trains: str | None = None,
     independent: bool = False,
+    min_photons: int | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Run:
@@ -84,13 +86,17 @@ def import_shots(
     its last `bins`. `trains` says whether several files or arrays are the "same" train or
     "consecutive" ones. With `independent`, each shot serves one step and not all of them.
 
+    `min_photons` says that the shots were post-selected on at least that total count, as an
+    experiment's device does with `detectors.min_photons`. Their yield is then unknown. Time tags
+    hold every pulse, so they are post-selected here, and their yield is counted.
+
     >>> np.save("shots.npy", np.random.default_rng(0).poisson(0.2, (3, 1000, 4)))
     >>> run = qrc.import_shots("shots.npy", "lab.zarr")  # (input, shot, mode)
     >>> run.shots(0).shape
     (1000, 4)
     """
     keys = {"target": target, "kind": kind, "test": test, "split": split, "group": group}
-    others = {"inputs": inputs, "table": table or None, "seed": seed}
+    others = {"inputs": inputs, "table": table or None, "seed": seed, "min-photons": min_photons}
     given = [name for name, value in (others | keys).items() if value is not None]
     if experiment is not None and given:
         raise InputError(
@@ -153,10 +159,14 @@ def import_shots(
     record = setup.record.changed(shots_asked=(), simulated=False, provenance=provenance)
     if tags:
         record = record.changed(profile=_with_pixels(record.profile, tags))
+    if min_photons is not None:
+        fewest = whole_number("min_photons", min_photons, 0, MAX_COUNT)
+        detectors = record.profile.detectors.changed(min_photons=fewest)
+        record = record.changed(profile=record.profile.changed(detectors=detectors))
     with building_run(out, replace(setup, record=record)) as writer:
         compared = len(paths) > 1 and not reading_options.allow_copies
         with closing(_blocks(sources, compared, progress)) as pieces:
-            _write(writer, steps.cut(pieces) if steps else pieces, names)
+            _write(writer, steps.cut(pieces) if steps else pieces, names, bool(tags))
         if tags:
             recording.summary.check()
             provenance["notes"] += recording.summary.notes()
@@ -302,19 +312,36 @@ def _blocks(
             advance(1)
 
 
-def _write(writer: RunWriter, pieces: Iterator[Piece], names: list[str]) -> None:
+def _write(writer: RunWriter, pieces: Iterator[Piece], names: list[str], every_pulse: bool) -> None:
     """Each batch is compressed and synced while the pieces of the next are read."""
     modes, inputs = writer.setup.record.profile.modes, len(writer.setup.examples)
-    now = datetime.now(UTC)
+    now, fewest = datetime.now(UTC), writer.setup.record.profile.detectors.min_photons
 
     with writer.appending() as append, ThreadPoolExecutor(1) as pool:
         under_way = pool.submit(lambda: None)
         for batch in _batches(pieces, names, modes):
             stamps = [JobStamp("import", names[piece.input], now, now) for piece in batch]
             counts = _joined(batch, inputs)
+            if fewest:
+                counts = _post_selected(counts, fewest, names, every_pulse)
             under_way.result()
             under_way = pool.submit(append, counts, stamps)
         under_way.result()
+
+
+def _post_selected(counts: Counts, fewest: int, names: list[str], every_pulse: bool) -> Counts:
+    totals = counts.pattern.sum(axis=1)
+    if every_pulse:
+        kept = counts.with_rows(np.flatnonzero(totals >= fewest))
+        return replace(kept, block_pulses=counts.block_shots.astype(float))
+    if totals[row := totals.argmin()] < fewest:
+        name = names[counts.block_circuit[np.searchsorted(counts.block_edges, row, "right") - 1]]
+        raise InputError(
+            f"{name} has a shot with a total count of {totals[row]}, so it was not post-selected "
+            f"on min_photons = {fewest}. Give the number that it was post-selected on. If it holds "
+            f"every pulse, import it without one, and use run.select(photons=({fewest}, None))."
+        )
+    return counts
 
 
 def _batches(pieces: Iterator[Piece], names: list[str], modes: int) -> Iterator[list[Piece]]:

@@ -16,7 +16,8 @@ from photonqrc.spec.profile import SIMULATOR
 from photonqrc.spec.remarks import time_text
 from photonqrc.spec.series import Series, format_times
 from photonqrc.store.view import exclusion_facts
-from photonqrc.wording import counted
+from photonqrc.store.yields import condition_attrs
+from photonqrc.wording import counted, shot_rows
 
 JOBS_LISTED = 10
 #: Without `verify`, only a run of up to this many stored counts is read for impossible shots.
@@ -30,6 +31,7 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
     Both include the `shots_set_aside` as impossible, which is None if the shots were not read.
     Neither includes `shots_excluded`. `rates` are each detector's counts per shot, over the shots
     that analyses use: None for a detector that is left out, or in all if no shots were read.
+    A post-selected run also has the keys of `Run.post_selection`.
 
     >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
     >>> facts = qrc.run_info(run)
@@ -75,6 +77,7 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
         "set_aside": aside and aside.note,
         "impossible_shots": aside and [row._asdict() for row in aside.listed],
         **run.left_out.attrs,
+        **(run.post_selection() if aside else condition_attrs(run.viewed)),
         "modes_excluded": list(run.left_out.modes),
         "exclusions": exclusion_facts(run.stored),
         "rates": _rates(run) if verify or is_small else None,
@@ -152,6 +155,7 @@ def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[t
     fewest, most = facts["shots_fewest"], facts["shots_most"]
     yield "shots per input", most if fewest == most else f"{fewest:,} to {most:,}"
     yield "total shots", facts["shots_total"]
+    yield from shot_rows(facts)
     if facts["shots_reference"]:
         yield "reference shots", facts["shots_reference"]
     if facts["shots_set_aside"]:

@@ -115,23 +115,3 @@ def feature_span(modes: int, order: int, n_features: int | None) -> tuple[int, i
         )
     order = next(k for k in range(1, order + 1) if count_features(modes, k) >= n_features)
     return order, n_features
-
-
-def span_within(
-    run: Run, n_features: int | None, max_order: int | None, most: int
-) -> tuple[int, int, int]:
-    """`feature_span`, and how many features it leaves out by default.
-
-    If neither option is given, it keeps only the whole orders that hold at most `most` features.
-    """
-    modes = len(run.modes)
-    order, wanted = feature_span(modes, run.order(max_order), n_features)
-    if n_features is not None or max_order is not None:
-        return order, wanted, 0
-    order = whole_orders(modes, order, most)
-    return order, count_features(modes, order), wanted - count_features(modes, order)
-
-
-def whole_orders(modes: int, order: int, most: int) -> int:
-    """The highest order, up to `order`, that gives at most `most` features; or else 1."""
-    return max((k for k in range(1, order + 1) if count_features(modes, k) <= most), default=1)

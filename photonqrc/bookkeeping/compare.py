@@ -14,9 +14,10 @@ from photonqrc.arrays import Floats
 from photonqrc.bookkeeping.differences import compared_circuits, same_circuits, setup_differences
 from photonqrc.counts.estimate import estimate
 from photonqrc.errors import InputError, LimitError
+from photonqrc.feature_sets.choice import kind_of
 from photonqrc.run import Run, RunLike, open_run
 from photonqrc.store.view import left_out_label
-from photonqrc.wording import counted
+from photonqrc.wording import counted, yield_text
 
 MAX_RUNS = 24
 #: The chance that shot noise alone marks any rate of a comparison as different.
@@ -29,6 +30,7 @@ def compare_runs(
     *,
     shots: int | None = None,
     method: str = "ridge",
+    features: str = "moments",
     scores: bool = True,
     out: str | Path | None = None,
 ) -> xr.Dataset:
@@ -39,8 +41,9 @@ def compare_runs(
     - `ratio` and `ratio_stderr`: to the first run's rate. Runs of the same circuits are compared
       on the inputs that both have shots of. `rate_differs` marks what shot noise cannot explain.
     - `r2`, `scaled_mse` and `accuracy` over (run, split), each with an `_interval`: those of
-      `train` with this `method`, from `shots` per input. NaN where a run has none.
+      `train` with this `method` and `features`, from `shots` per input. NaN where a run has none.
     - `shots_excluded`, and `left_out` in a few words, over (run).
+    - `post_selection` in words and `overall_yield`, over (run). Rates are then per kept shot.
 
     The attribute `notes` says what limits the comparison.
 
@@ -54,7 +57,7 @@ def compare_runs(
         raise InputError("Give two runs or more to compare.")
     if len(given) > MAX_RUNS:
         raise LimitError(f"{len(given)} runs are over the limit of {MAX_RUNS} in a comparison.")
-    method = resolve_method(method)
+    method, features = resolve_method(method), kind_of(features)
     if out is not None:
         from photonqrc.report.comparison import check_plot, save_comparison_plot
 
@@ -71,9 +74,10 @@ def compare_runs(
     )
     result["shots_excluded"] = "run", [run.left_out.shots for run in opened]
     result["left_out"] = "run", [left_out_label(run.viewed) for run in opened]
+    result.update(_post_selections(opened, names, notes))
     result.update(_rates(opened, names, notes))
     if scores:
-        result.update(_scores(opened, names, notes, shots=shots, method=method))
+        result.update(_scores(opened, names, notes, shots=shots, method=method, features=features))
     result.attrs["notes"] = "\n".join(notes)
     if out is not None:
         save_comparison_plot(result, out)
@@ -83,6 +87,22 @@ def compare_runs(
 def _omitted(run: Run) -> str:
     account = run.account()
     return " ".join(filter(None, (account[key] for key in ("excluded", "selection"))))
+
+
+def _post_selections(runs: Sequence[Run], names: Sequence[str], notes: list[str]) -> xr.Dataset:
+    facts = [run.post_selection() for run in runs]
+    for name, each in zip(names, facts, strict=True):
+        if each:
+            notes.append(
+                f"{name}: post-selected on {each['post_selection']}. Yield: {yield_text(each)}."
+            )
+    conditions = [each.get("post_selection", "") for each in facts]
+    if len(set(conditions)) > 1:
+        notes.append("The runs differ in post-selection, and so do their rates for that reason.")
+    elif conditions[0]:
+        notes.append("Rates are per kept shot, so a change of loss shows in the yield instead.")
+    shares = [each.get("overall_yield", 1.0) for each in facts]
+    return xr.Dataset({"post_selection": ("run", conditions), "overall_yield": ("run", shares)})
 
 
 def _names(runs: Sequence[Run]) -> list[str]:

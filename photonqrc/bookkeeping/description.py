@@ -33,6 +33,7 @@ This archive is a Zarr 3 group. Every variable has a `description` attribute. Wi
 Each row of `pattern` is the count in every detector, and `multiplicity` is the number of shots
 that gave it. Excluded shots are still stored. An exclusion with no `blocks` drops the detector
 `mode` from all shots, and the record's `view`, if it has one, selects among the rest.
+Post-selected shots may have `block_pulses`: the pulses behind each block's shots, -1 if unknown.
 
 With photonqrc, which obeys the exclusions and also sets impossible shots aside:
 

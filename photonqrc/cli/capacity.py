@@ -8,6 +8,7 @@ import typer
 
 from photonqrc.cli.common import (
     Exact,
+    Features,
     Json,
     MaxOrder,
     NFeatures,
@@ -18,7 +19,7 @@ from photonqrc.cli.common import (
     tell,
 )
 from photonqrc.errors import InputError
-from photonqrc.wording import counted, printable
+from photonqrc.wording import counted, printable, shot_rows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -60,6 +61,7 @@ def capacity(
     exact: Exact = False,
     n_features: NFeatures = None,
     max_order: MaxOrder = None,
+    features: Features = "moments",
     noise: Annotated[
         float | None, typer.Option(metavar="A", help="For memory: add uniform noise from -A to A.")
     ] = None,
@@ -99,6 +101,7 @@ def capacity(
                 f"out, or use --measure {' or '.join(_TAKEN_BY[name])}."
             )
     options |= {"shots": shots, "n_features": n_features, "max_order": max_order, "seed": seed}
+    options["features"] = features
     if measure is Measure.MEMORY:
         result, rows = memory_capacity(run, **options), _memory_rows
     elif measure is Measure.RESOLVABLE:
@@ -188,8 +191,10 @@ def _source_rows(result: "xr.Dataset") -> Rows:
     shots = result["shots"]
     source = "the model (exact)" if shots.isnull() else f"{counted(int(shots), 'shot')} per input"
     yield "features", f"{int(result['n_features']):,}, from {source}"
+    yield from shot_rows(result.attrs)
     if left_out := int(result.get("features_left_out", 0)):
-        yield "features left out", f"{left_out:,} of higher order, too many for these inputs"
+        which = "rarer patterns" if "share_outside" in result.attrs else "of higher order"
+        yield "features left out", f"{left_out:,} {which}, too many for these inputs"
     yield "inputs", result["inputs"]
     for name, reason in (("inputs_left_out", "too few shots"), ("inputs_repeated", "repeats")):
         if result.get(name, 0):

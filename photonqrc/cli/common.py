@@ -89,10 +89,15 @@ Exact = Annotated[
     bool, typer.Option("--exact", help="Use the model's exact features, with no shot noise.")
 ]
 MaxOrder = Annotated[
-    int | None, count_option("--max-order", "Use products of the counts of at most N modes.")
+    int | None,
+    count_option(
+        "--max-order", "Use products of at most N modes, or patterns of at most N counts."
+    ),
 ]
+Features = Annotated[str, option("--features", "SET", "moments, covariances or patterns.")]
 NFeatures = Annotated[
-    int | None, count_option("--n-features", "Use only the first N features (the paper's N_w).")
+    int | None,
+    count_option("--n-features", "Use only the first N features (N_w), or the commonest patterns."),
 ]
 Sheet = Annotated[str | None, option("--sheet", "NAME", "The Excel sheet of --targets.")]
 Separator = Annotated[str | None, option("--separator", "C", "The column separator of --targets.")]

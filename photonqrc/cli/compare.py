@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photonqrc.cli.common import Json, Method, count_option, option, print_json, print_table, tell
+from photonqrc.cli.common import (
+    Features,
+    Json,
+    Method,
+    count_option,
+    option,
+    print_json,
+    print_table,
+    tell,
+)
 from photonqrc.wording import counted, printable, span
 
 if TYPE_CHECKING:
@@ -32,6 +41,7 @@ def compare(
     scores: Annotated[bool, typer.Option(help="Train and score a readout on each run.")] = True,
     shots: Annotated[int | None, count_option("--shots", "Score on N shots per input.")] = None,
     method: Method = "ridge",
+    features: Features = "moments",
     as_json: Json = False,
 ) -> None:
     """Show what differs between runs: in set-up, in each detector's rate, and in score."""
@@ -41,7 +51,9 @@ def compare(
     image = out if plot else None
     # The notes say the same, with each run's name.
     with warnings.catch_warnings(action="ignore", category=ExclusionWarning):
-        result = compare_runs(runs, shots=shots, method=method, scores=scores, out=image)
+        result = compare_runs(
+            runs, shots=shots, method=method, features=features, scores=scores, out=image
+        )
     if as_json:
         print_json(_summary(result) | {"plot": image})
     else:
@@ -65,6 +77,8 @@ def _summary(result: "xr.Dataset") -> dict[str, Any]:
         "runs": result["run"],
         "setup": dict(zip(result["setting"].values, result["setup"].values, strict=True)),
         "shots_excluded": result["shots_excluded"],
+        "post_selection": result["post_selection"],
+        "overall_yield": result["overall_yield"],
         "rates": {name: table for name, table in result.items() if "mode" in table.dims},
         "scores": {
             split: {key: result[key].sel(split=split) for key in scores}

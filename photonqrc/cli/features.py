@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from photonqrc.cli.common import Exact, Json, MaxOrder, RunPath, SchedulerAddress, Shots, show
+from photonqrc.cli.common import (
+    Exact,
+    Features,
+    Json,
+    MaxOrder,
+    NFeatures,
+    RunPath,
+    SchedulerAddress,
+    Shots,
+    show,
+)
 from photonqrc.errors import InputError
 from photonqrc.paths import user_path
-from photonqrc.wording import counted
+from photonqrc.wording import counted, shot_rows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,6 +34,8 @@ def features(
     shots: Shots = None,
     exact: Exact = False,
     max_order: MaxOrder = None,
+    features: Features = "moments",
+    n_features: NFeatures = None,
     errors: Annotated[
         Path | None,
         typer.Option("--errors", metavar="E.csv", help="Write the standard errors here."),
@@ -46,19 +58,28 @@ def features(
     opened = open_run(run)
     for path in filter(None, (out, errors)):
         check_output(path, "features")
-    if exact:
-        means = opened.exact(max_order)
-        quality = means.attrs
-    else:
+    if not exact:
         opened.screened(scheduler)
         opened.require_shots("Acquire some, or use --exact.")
-        estimates = opened.features(shots, max_order, seed=seed, scheduler=scheduler)
+    chosen = opened.feature_set(features, max_order, n_features)
+    if exact:
+        means = opened.exact(features=chosen)
+        quality = means.attrs
+    else:
+        estimates = opened.features(shots, features=chosen, seed=seed, scheduler=scheduler)
         means, quality = estimates["mean"], _quality(estimates) | estimates.attrs
         if errors is not None:
+            if "stderr" not in estimates:
+                raise InputError(f"The {chosen.kind} have no standard errors. Leave out --errors.")
             _write(errors, estimates["stderr"])
     _write(out, means)
     facts = {"out": out, "errors": errors, "inputs": len(means), "features": means.shape[1]}
-    facts |= {"max_order": int(means["order"][-1]), "exact": exact, **quality}
+    facts |= {
+        "max_order": int(chosen.orders.max()),
+        "feature_set": chosen.kind,
+        "exact": exact,
+        **quality,
+    }
     show(facts, _rows(facts), as_json)
 
 
@@ -71,7 +92,8 @@ def _write(path: Path, table: "xr.DataArray") -> None:
 
     values, step = table.values, 1 + VALUES_PER_WRITE // table.shape[1]
     with writing_output(path, "features") as file:
-        file.write(",".join(["input", *table["feature"].values]).encode() + b"\n")
+        names = (f'"{name}"' if "," in name else name for name in table["feature"].values)
+        file.write(",".join(["input", *names]).encode() + b"\n")
         for start in range(0, len(values), step):
             rows = to_json(values[start : start + step].tolist())[2:-2].split(b"],[")
             numbers = table["input"].values[start : start + step].tolist()
@@ -79,16 +101,18 @@ def _write(path: Path, table: "xr.DataArray") -> None:
 
 
 def _quality(estimates: "xr.Dataset") -> dict[str, Any]:
-    shots, resolved = estimates["shots"].values, estimates["resolved"].values
+    shots, names = estimates["shots"].values, estimates["feature"].values
     present = shots > 0
-    unresolved = present.sum() - resolved.sum(axis=0)
-    names = estimates["feature"].values
-    return {
+    facts = {
         "shots_fewest": int(shots[present].min()),
         "shots_most": int(shots.max()),
         "missing_inputs": estimates["input"].values[~present].tolist(),
-        "unresolved": {names[k]: int(unresolved[k]) for k in unresolved.nonzero()[0]},
-    } | {name: estimates[name] for name in ("yield", "yield_stderr") if name in estimates}
+    }
+    if "resolved" in estimates:
+        unresolved = present.sum() - estimates["resolved"].values.sum(axis=0)
+        facts["unresolved"] = {names[k]: int(unresolved[k]) for k in unresolved.nonzero()[0]}
+    by_input = ("yield", "yield_stderr", "outside")
+    return facts | {name: estimates[name] for name in by_input if name in estimates}
 
 
 def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -96,7 +120,10 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     if facts["errors"]:
         yield "standard errors", facts["errors"]
     yield "inputs", facts["inputs"]
-    yield "features", f"{facts['features']:,}, up to order {facts['max_order']}"
+    are_patterns, order = facts["feature_set"] == "patterns", facts["max_order"]
+    extent = f" patterns of up to {order} counts" if are_patterns else f", up to order {order}"
+    yield "features", f"{facts['features']:,}{extent}"
+    yield from shot_rows(facts)
     if facts["exact"]:
         yield "from", "the model, with no shot noise"
         return
@@ -104,16 +131,24 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     yield "shots per input", most if fewest == most else f"{fewest:,} to {most:,}"
     if missing := facts["missing_inputs"]:
         yield "missing inputs", f"{len(missing):,} with no shots, written as NaN: {_some(missing)}"
-    unresolved = facts["unresolved"]
+    if "unresolved" in facts:
+        yield from _unresolved_rows(facts, are_patterns)
+
+
+def _unresolved_rows(facts: dict[str, Any], are_patterns: bool) -> Iterator[tuple[str, str]]:
+    unresolved, inputs = facts["unresolved"], facts["inputs"] - len(facts["missing_inputs"])
     if not unresolved:
         yield "unresolved", "none"
-        return
-    yield "unresolved", f"{counted(len(unresolved), 'feature')} within 3 standard errors of 0"
-    worst = sorted(unresolved, key=unresolved.get, reverse=True)
-    for name in worst[:ITEMS_LISTED]:
-        yield "", f"{name}, for {unresolved[name]:,} of {facts['inputs'] - len(missing):,} inputs"
-    if len(worst) > ITEMS_LISTED:
-        yield "", "… --json lists them all"
+    elif are_patterns:  # Nearly every pattern is rare for some input, so names would say little.
+        share = sum(unresolved.values()) / (inputs * facts["features"])
+        yield "unresolved", f"{share:.1%} of the frequencies are within 3 standard errors of 0"
+    else:
+        yield "unresolved", f"{counted(len(unresolved), 'feature')} within 3 standard errors of 0"
+        worst = sorted(unresolved, key=unresolved.get, reverse=True)
+        for name in worst[:ITEMS_LISTED]:
+            yield "", f"{name}, for {unresolved[name]:,} of {inputs:,} inputs"
+        if len(worst) > ITEMS_LISTED:
+            yield "", "… --json lists them all"
 
 
 def _some(items: list[int]) -> str:

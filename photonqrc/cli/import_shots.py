@@ -113,6 +113,9 @@ def import_shots(
     allow_copies: Annotated[
         bool, typer.Option("--allow-copies", help="Let two files hold the same shots.")
     ] = False,
+    min_photons: Annotated[
+        int | None, option("--min-photons", "N", "The shots are post-selected on N counts or more.")
+    ] = None,
     bins: Annotated[
         int | None,
         option(
@@ -224,6 +227,7 @@ def import_shots(
         table=dict(map(_table_key, table or ())),
         keep_order=keep_order,
         bins=bins,
+        min_photons=min_photons,
         trains=trains,
         independent=independent,
         **{

@@ -21,7 +21,7 @@ from photonqrc.cli.common import (
     show,
     tell,
 )
-from photonqrc.wording import span
+from photonqrc.wording import SHOT_FACTS, shot_rows, span
 
 ROWS_SHOWN = 20
 PART_TITLES = {"test": "test", "train": "trained on (not a test)", "unchecked": "unchecked"}
@@ -93,7 +93,11 @@ def predict(
         shown = [titles, *(rows[:ROWS_SHOWN] if times is None else rows[-ROWS_SHOWN:]), *more]
     else:
         write_csv(out, "predictions", titles, rows)
-        shown = [["predictions", len(inputs)], ["written to", out]]
+        shown = [
+            ["predictions", len(inputs)],
+            ["written to", out],
+            *map(list, shot_rows(result.attrs)),
+        ]
     facts = {
         "inputs": len(rows),
         "inputs_missing": missing,
@@ -101,6 +105,7 @@ def predict(
         "shots_set_aside": result.attrs.get("shots_set_aside", 0),
         "set_aside": result.attrs.get("set_aside", ""),
         **{key: result.attrs[key] for key in opened.left_out.attrs},
+        **{key: result.attrs[key] for key in SHOT_FACTS if key in result.attrs},
         "targets": targets_named,
         "predictions": predictions,
         **({} if times is None else {"times": times, "inputs_future": future}),

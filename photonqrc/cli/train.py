@@ -9,6 +9,7 @@ import typer
 from photonqrc.cli.common import (
     Decimal,
     Exact,
+    Features,
     Header,
     Json,
     MaxOrder,
@@ -25,6 +26,7 @@ from photonqrc.cli.common import (
     print_table,
     tell,
 )
+from photonqrc.wording import shot_rows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,7 +42,7 @@ def train(
     exact: Exact = False,
     n_features: NFeatures = None,
     max_order: MaxOrder = None,
-    features: Annotated[str, option("--features", "SET", "moments or covariances.")] = "moments",
+    features: Features = "moments",
     method: Method = "ridge",
     targets: Annotated[
         Path | None, option("--targets", "FILE", "New targets: a table with a row per input.")
@@ -150,8 +152,10 @@ def _scores(result: "xr.Dataset", names: list[str]) -> dict[str, Any]:
 def _setting_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     facts = result.attrs
     source = f"{facts['shots']:,} shots per input" if "shots" in facts else "the model (exact)"
+    kind = " patterns" * (facts["features"] == "patterns")
     yield "method", facts["method"]
-    yield "features", f"{facts['n_features']:,}, from {source}"
+    yield "features", f"{facts['n_features']:,}{kind}, from {source}"
+    yield from shot_rows(facts)
     yield "inputs", f"{facts['inputs_train']:,} to train, {facts['inputs_test']:,} to test"
 
 

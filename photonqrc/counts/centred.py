@@ -9,20 +9,6 @@ from photonqrc.arrays import Floats
 from photonqrc.counts.features import Modes, count_features, feature_names, numbers_of
 from photonqrc.errors import InputError
 
-FEATURE_SETS = ("moments", "covariances")
-
-
-def order_of_set(features: str, max_order: int | None) -> int | None:
-    """The `max_order` of the moments that a feature set is made from."""
-    if features not in FEATURE_SETS:
-        known = ", ".join(FEATURE_SETS)
-        raise InputError(f'There is no feature set "{features}". Choose from: {known}.')
-    if features == "moments":
-        return max_order
-    if max_order not in (None, 2):
-        raise InputError(f"Covariances are of order 2. Leave out max_order = {max_order}.")
-    return 2
-
 
 def means_and_covariances(moments: Floats, modes: int, shots: ArrayLike | None = None) -> Floats:
     """⟨n_i⟩, then ⟨n_i n_j⟩ − ⟨n_i⟩⟨n_j⟩ for i < j, over (input, feature).

@@ -1,6 +1,6 @@
 """Estimating a stored run's features on the workers of a Dask cluster, which read it themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,17 +8,19 @@ import numpy as np
 import xarray as xr
 
 from photonqrc.cluster import Scheduler, connected, result_of, start, task_slots
-from photonqrc.counts.estimate import estimate
 from photonqrc.counts.screened import Screened
+from photonqrc.counts.set_aside import SetAside
 from photonqrc.counts.subsets import Subset
 from photonqrc.counts.table import BlockSource, Counts, mode_numbers
 from photonqrc.errors import StoreError
 
 TASKS_PER_SLOT = 4
 
+Estimate = Callable[[BlockSource], xr.Dataset]
+
 
 def estimate_on_cluster(
-    blocks: Screened, order: int, shots: int | None, seed: int, scheduler: Scheduler
+    blocks: Screened, estimate: Estimate, shots: int | None, seed: int, scheduler: Scheduler
 ) -> xr.Dataset:
     """The result of `estimate`, to the last bit, with a range of inputs for each task."""
     if shots is not None:
@@ -29,7 +31,7 @@ def estimate_on_cluster(
         futures = []
         for first, stop in pairwise(edges):
             own = blocks[(blocks.block_circuit >= first) & (blocks.block_circuit < stop)]
-            futures.append(start(client, _estimate, own, range(first, stop), order, shots, seed))
+            futures.append(start(client, _estimate, own, range(first, stop), estimate, shots, seed))
         try:
             parts = [result_of(future) for future in futures]
         except StoreError as error:
@@ -41,15 +43,18 @@ def estimate_on_cluster(
 
 
 def _estimate(
-    blocks: Screened, inputs: range, order: int, shots: int | None, seed: int
+    blocks: Screened, inputs: range, estimate: Estimate, shots: int | None, seed: int
 ) -> xr.Dataset:
     # The subset is drawn while inputs still have their numbers in the run, which seed it.
     drawn = blocks if shots is None or not blocks.block_shots.any() else Subset(blocks, shots, seed)
-    return estimate(_Renumbered(drawn, inputs), order, screen=False)
+    return estimate(_Renumbered(drawn, inputs))
 
 
 class _Renumbered:
     """A source whose circuits all lie in `inputs`, numbered from 0."""
+
+    #: It has been screened.
+    set_aside = SetAside()
 
     def __init__(self, source: BlockSource, inputs: range) -> None:
         self._source, self._first = source, inputs.start

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from photonqrc.arrays import Bools, Ints
+from photonqrc.counts.post_selection import Total
 from photonqrc.counts.screened import Screened, trusted
 from photonqrc.counts.set_aside import LeftOut
 from photonqrc.errors import InputError
@@ -53,6 +54,10 @@ class Viewed:
     def photons(self) -> tuple[PostSelection, ...]:
         """A detector that was excluded after a view was saved no longer counts in its totals."""
         return tuple(each.changed(modes=self._in_use(each.modes)) for each in self.view.photons)
+
+    @property
+    def totals(self) -> tuple[Total, ...]:
+        return tuple(Total(**dict(each)) for each in self.photons)
 
     def _in_use(self, modes: Any) -> tuple[int, ...]:
         dropped = self.stored.setup.record.modes_excluded

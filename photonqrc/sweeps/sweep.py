@@ -17,6 +17,7 @@ from photonqrc.analysis.readout.train import train
 from photonqrc.cluster import Scheduler, connected
 from photonqrc.data.export import write_csv
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.choice import kind_of
 from photonqrc.outputs import check_output
 from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
@@ -35,6 +36,7 @@ def sweep(
     out: str | Path | None = None,
     *,
     method: str = "ridge",
+    features: str = "moments",
     scheduler: "Scheduler | None" = None,
     dry_run: bool = False,
     yes: bool = False,
@@ -48,6 +50,7 @@ def sweep(
     be lists, and so may `device`, `unitary` and `transfer`, of names and files.
     The runs, the table and its plot go into the folder `out`; run again, it collects only what is
     missing. A run holds the largest number of shots, and fewer are subsets of it.
+    `features` is the feature set of every measure. Post-selected points also get their `yield`.
     `dry_run`, `watch` and `exclude_modes` are as in `acquire`. A dry run goes into `out/dry-run`.
 
     The result is over (seed, …, shots): `train_*` and `test_*` scores of `method`,
@@ -62,6 +65,7 @@ def sweep(
     >>> assert (table["test_r2"].sel(shots=100) < table["test_r2"].sel(shots=10_000)).all()
     """
     grid, method = load_grid(experiment), resolve_method(method)
+    features = kind_of(features)
     home = default_place(experiment, ".sweep") if out is None else user_path(out)
     folder = home / "dry-run" if dry_run else home
     for name in (TABLE, PLOT):
@@ -96,11 +100,18 @@ def sweep(
             shots_new += run.shots_new
             if run.left_out.note:
                 notes[place.name] = f"{place.name}: {run.left_out.note}"
-            rows += [_measure(run, int(shots), method, notes) for shots in grid.axes["shots"]]
+            rows += [
+                _measure(run, int(shots), method, features, notes) for shots in grid.axes["shots"]
+            ]
             advance(1)
 
     table = _table(grid, places, rows)
-    table.attrs = {"method": method, "folder": str(folder), "shots_new": shots_new}
+    table.attrs = {
+        "method": method,
+        "features": features,
+        "folder": str(folder),
+        "shots_new": shots_new,
+    }
     table.attrs["notes"] = "\n".join(notes.values())
     flat = table.to_dataframe().reset_index()
     write_csv(folder / TABLE, "sweep", list(flat.columns), flat.itertuples(index=False))
@@ -120,14 +131,16 @@ def _table(grid: Grid, places: list[Path], rows: list[dict[str, float]]) -> xr.D
     return table
 
 
-def _measure(run: Run, shots: int, method: str, notes: dict[str, str]) -> dict[str, float]:
+def _measure(
+    run: Run, shots: int, method: str, features: str, notes: dict[str, str]
+) -> dict[str, float]:
     def scores() -> dict[str, Any]:
-        result = train(run, shots=shots, method=method, baselines=False)
+        result = train(run, shots=shots, method=method, features=features, baselines=False)
         names = score_names(result)
         return {f"{s}_{n}": result[n].sel(split=s) for s in ("test", "train") for n in names}
 
     def memory() -> dict[str, Any]:
-        result = memory_capacity(run, shots=shots // 2)
+        result = memory_capacity(run, shots=shots // 2, features=features)
         if result["lower_bound"]:
             notes["bound"] = (
                 "Where memory_lower_bound is 1, there were too few inputs, and the true capacity "
@@ -140,7 +153,7 @@ def _measure(run: Run, shots: int, method: str, notes: dict[str, str]) -> dict[s
         }
 
     def resolvable() -> dict[str, Any]:
-        result = resolvable_capacity(run, shots=shots)
+        result = resolvable_capacity(run, shots=shots, features=features)
         notes.update({note: note for note in left_out_note("Resolvable", result)})
         return {
             "resolvable_capacity": result["capacity"],
@@ -149,6 +162,8 @@ def _measure(run: Run, shots: int, method: str, notes: dict[str, str]) -> dict[s
 
     measures = {"scores": scores, "memory capacity": memory, "resolvable capacity": resolvable}
     row: dict[str, float] = {}
+    if selection := run.post_selection():
+        row["yield"] = selection["overall_yield"]
     for what, measure in measures.items():
         try:
             row |= {name: float(value) for name, value in measure().items()}

@@ -32,7 +32,8 @@ def run(tmp_path_factory):
 
 
 def features_of(run, control, **options):
-    table = feature_table(run, **options)
+    chosen = {k: options.pop(k) for k in ("features", "max_order", "n_features") if k in options}
+    table = feature_table(run, run.feature_set(**chosen), **options)
     light = controls_of(run, table.inputs).lights[control]
     return simulated_features(run, table, light, False, 0, lambda share: None)[0]
 

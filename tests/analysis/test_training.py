@@ -209,7 +209,7 @@ def test_intervals_are_seeded_and_hold_the_score(run):
         ({"n_features": 0}, "at least 1"),
         ({"features": "cumulants"}, "no feature set"),
         ({"features": "covariances", "max_order": 3}, "of order 2"),
-        ({"method": "eigentask", "exact": True}, "neither exact"),
+        ({"method": "eigentask", "exact": True}, "no exact features"),
         ({"targets": np.ones(5)}, "each of its 180 inputs"),
         ({"targets": np.r_[np.ones(179), np.inf]}, "input 179 is inf"),
         ({"targets": ["a"] * 179 + [None]}, "input 179 is None"),

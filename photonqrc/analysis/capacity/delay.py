@@ -18,6 +18,7 @@ from photonqrc.analysis.capacity.sample import MAX_TERMS, sample_features, white
 from photonqrc.analysis.inputs import choose_inputs
 from photonqrc.arrays import Bools, Floats
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.choice import FeaturesLike
 from photonqrc.run import RunLike, open_run
 
 FOLDS = 10
@@ -34,6 +35,7 @@ def delay_capacity(
     exact: bool = False,
     n_features: int | None = None,
     max_order: int | None = None,
+    features: FeaturesLike = "moments",
     max_delay: int | None = None,
     seed: int = 0,
 ) -> xr.Dataset:
@@ -62,10 +64,13 @@ def delay_capacity(
     reach, chosen = Reach.of(run), choose_inputs(run, shots, exact)
     inputs, past, tally = sample_past(run, chosen, max_delay, reach.delays + PAST_THE_WINDOW, seed)
     most = min(MAX_TERMS, len(inputs) // STEPS_PER_FEATURE)
-    features, counts = sample_features(run, chosen, inputs, n_features, max_order, most, seed)
-    result = _recall(features, past, reach)
-    result.attrs |= run.account(exact)
-    return result.assign(tally | counts).assign_coords(signal=list(series.signals))
+    used, left_out = run.feature_chooser.within(features, max_order, n_features, most)
+    table = sample_features(run, chosen, inputs, used, seed)
+    result = _recall(table, past, reach)
+    result.attrs |= run.account(exact) | used.account(table)
+    return result.assign(
+        tally | {"n_features": len(used), "features_left_out": left_out}
+    ).assign_coords(signal=list(series.signals))
 
 
 def delay_capacity_of_features(

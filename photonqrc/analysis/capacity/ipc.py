@@ -24,6 +24,7 @@ from photonqrc.analysis.inputs import choose_inputs, distinct_sample
 from photonqrc.arguments import whole_number
 from photonqrc.arrays import Floats, Ints
 from photonqrc.errors import InputError, LimitError
+from photonqrc.feature_sets.choice import FeaturesLike
 from photonqrc.model.encodings.choice import stored_encoding
 from photonqrc.run import RunLike, open_run
 
@@ -45,6 +46,7 @@ def processing_capacity(
     exact: bool = False,
     n_features: int | None = None,
     max_order: int | None = None,
+    features: FeaturesLike = "moments",
     max_degree: int | None = None,
     max_delay: int | None = None,
     seed: int = 0,
@@ -97,15 +99,16 @@ def processing_capacity(
     else:
         raise InputError(f"max_delay is for a series, and {run.name} is not of one. Leave it out.")
     most = min(MAX_TERMS, len(inputs) // INPUTS_PER_TERM - values.shape[1])
-    features, counts = sample_features(run, chosen, inputs, n_features, max_order, most, seed)
+    used, left_out = run.feature_chooser.within(features, max_order, n_features, most)
+    table = sample_features(run, chosen, inputs, used, seed)
     if series is None:
-        result = processing_of_features(features, values, max_degree)
+        result = processing_of_features(table, values, max_degree)
     else:
-        result = processing_over_delays(features, past, reach.direct, max_degree)
+        result = processing_over_delays(table, past, reach.direct, max_degree)
         notes = input_notes(series.values, bool(result["inputs_correlated"]))
         result = result.assign(window=reach.window).assign_attrs(notes="\n".join(notes))
-    result.attrs |= run.account(exact)
-    return result.assign(tally | counts)
+    result.attrs |= run.account(exact) | used.account(table)
+    return result.assign(tally | {"n_features": len(used), "features_left_out": left_out})
 
 
 def processing_over_delays(

@@ -8,12 +8,13 @@ import xarray as xr
 
 from photonqrc.analysis.capacity.memory_bits import memory_of_features
 from photonqrc.analysis.capacity.random_labels import MAX_LABELS
-from photonqrc.analysis.inputs import choose_inputs, distinct_sample, feature_span
-from photonqrc.counts.estimate import estimate
+from photonqrc.analysis.inputs import choose_inputs, distinct_sample
 from photonqrc.counts.features import count_features
 from photonqrc.counts.subsets import Subset
 from photonqrc.counts.table import BlockSource
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.base import FeatureSet
+from photonqrc.feature_sets.choice import FeaturesLike
 from photonqrc.run import RunLike, open_run
 
 #: The most values in a table of features: 1,000 inputs of 400 modes to order 2.
@@ -27,6 +28,7 @@ def memory_capacity(
     exact: bool = False,
     n_features: int | None = None,
     max_order: int | None = None,
+    features: FeaturesLike = "moments",
     noise: float = 0.0,
     labelling: str = "random",
     n_labels: Iterable[int] | None = None,
@@ -49,18 +51,18 @@ def memory_capacity(
     5
     """
     run = open_run(run)
-    order, n_features = feature_span(len(run.modes), run.order(max_order), n_features)
+    used = run.feature_set(features, max_order, n_features)
+    most = min(MAX_LABELS, MAX_TABLE // used.computed)
     chosen = choose_inputs(run, shots, exact, parts=2)
-    inputs, tally = distinct_sample(run.setup, chosen, most_inputs(len(run.modes), order), seed)
+    inputs, tally = distinct_sample(run.setup, chosen, most, seed)
     if chosen.shots is None:
-        tables = {"train": run.exact_of(inputs, order)}
+        tables: dict[str, Any] = {"train": run.exact_of(inputs, used)}
     else:
-        tables = _halves(run.counts_of(inputs), chosen.shots, order, seed)
-    options: dict[str, Any] = {name: table[:, :n_features] for name, table in tables.items()}
+        tables = _halves(run.counts_of(inputs), chosen.shots, used, seed)
     result = memory_of_features(
-        **options, noise=noise, labelling=labelling, n_labels=n_labels, sets=sets, seed=seed
+        **tables, noise=noise, labelling=labelling, n_labels=n_labels, sets=sets, seed=seed
     )
-    return result.assign(tally).assign_attrs(run.account(exact))
+    return result.assign(tally).assign_attrs(run.account(exact) | used.account(tables["train"]))
 
 
 def memory_against_shots(
@@ -91,7 +93,7 @@ def most_inputs(modes: int, order: int) -> int:
     return min(MAX_LABELS, MAX_TABLE // count_features(modes, order))
 
 
-def _halves(source: BlockSource, shots: int, order: int, seed: int) -> dict[str, Any]:
-    fresh = estimate(Subset(source, shots, seed, part=1), order)["mean"].values
-    train = estimate(Subset(source, shots, seed, part=0), order)
-    return {"train": train["mean"].values, "fresh": fresh, "stderr": train["stderr"].values}
+def _halves(source: BlockSource, shots: int, features: FeatureSet, seed: int) -> dict[str, Any]:
+    fresh = features.means(Subset(source, shots, seed, part=1))
+    train = features.estimate(Subset(source, shots, seed, part=0))
+    return {"train": train["mean"].values, "fresh": fresh, "stderr": train.get("stderr")}

@@ -10,14 +10,12 @@ from photonqrc.analysis.eigentasks import (
     corrected_for_inputs,
     solve_eigentasks,
 )
-from photonqrc.analysis.inputs import choose_inputs, span_within
+from photonqrc.analysis.inputs import choose_inputs
 from photonqrc.arrays import Floats
-from photonqrc.counts.covariance import mean_shot_covariance
-from photonqrc.counts.estimate import estimate
-from photonqrc.counts.features import feature_names
 from photonqrc.counts.subsets import Subset
 from photonqrc.counts.table import BlockSource
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.choice import FeaturesLike
 from photonqrc.run import RunLike, open_run
 
 CURVE_POINTS = 25
@@ -29,6 +27,7 @@ def resolvable_capacity(
     shots: int | None = None,
     n_features: int | None = None,
     max_order: int | None = None,
+    features: FeaturesLike = "moments",
     seed: int = 0,
 ) -> xr.Dataset:
     """C_T(S) = Σ 1 / (1 + β²/S): how many independent functions of the input S shots resolve.
@@ -53,15 +52,16 @@ def resolvable_capacity(
     run = open_run(run)
     chosen = choose_inputs(run, shots)
     most = min(MAX_EIGENTASK_FEATURES, len(chosen.inputs) - 2)
-    order, n_features, left_out = span_within(run, n_features, max_order, most)
+    used, left_out = run.feature_chooser.within(features, max_order, n_features, most)
+    n_features = len(used)
     check_eigentask_size(n_features)
     if chosen.shots is None or chosen.shots < 2:
         raise InputError("Shot noise cannot be measured from 1 shot per input. Use at least 2.")
     source: BlockSource = run.counts_of(chosen.inputs)
     if (run.shots_kept[chosen.inputs] > chosen.shots).any():
         source = Subset(source, chosen.shots, seed)
-    covariance = mean_shot_covariance(source, order)[:n_features, :n_features]
-    means = estimate(source, order)["mean"].values[:, :n_features]
+    covariance = used.shot_covariance(source)
+    means = used.means(source)
     tasks = resolved_eigentasks(means, covariance, chosen.shots)
 
     at_shots = np.unique(np.geomspace(1, chosen.shots, CURVE_POINTS).round().astype(np.int64))
@@ -82,12 +82,12 @@ def resolvable_capacity(
             "inputs_left_out": chosen.left_out,
         },
         {
-            "feature": list(feature_names(run.modes, order)[:n_features]),
+            "feature": list(used.names),
             "eigentask": np.arange(coefficients.shape[1]),
             "at_shots": at_shots,
         },
     )
-    return result.assign_attrs(run.account())
+    return result.assign_attrs(run.account() | used.account(means))
 
 
 def resolved_eigentasks(means: Floats, shot_covariance: Floats, shots: int) -> Eigentasks:

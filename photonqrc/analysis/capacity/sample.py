@@ -3,11 +3,12 @@
 import numpy as np
 
 from photonqrc.analysis.capacity.polynomials import span_of
-from photonqrc.analysis.inputs import InputChoice, span_within
+from photonqrc.analysis.inputs import InputChoice
 from photonqrc.analysis.readout.least_squares import EPSILON
 from photonqrc.arrays import Floats, Ints
-from photonqrc.counts.estimate import estimate
+from photonqrc.counts.subsets import Subset
 from photonqrc.errors import LimitError
+from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.run import Run
 
 MAX_INPUTS = 20_000
@@ -16,27 +17,17 @@ MAX_TERMS = 3_000
 
 
 def sample_features(
-    run: Run,
-    chosen: InputChoice,
-    inputs: Ints,
-    n_features: int | None,
-    max_order: int | None,
-    most: int,
-    seed: int,
-) -> tuple[Floats, dict[str, int]]:
-    """(input, feature), by default of at most `most`, and the counts that a result reports."""
-    order, n_features, left_out = span_within(run, n_features, max_order, most)
-    if n_features > MAX_TERMS:
+    run: Run, chosen: InputChoice, inputs: Ints, features: FeatureSet, seed: int
+) -> Floats:
+    """(input, feature)"""
+    if len(features) > MAX_TERMS:
         raise LimitError(
-            f"This capacity of {n_features:,} features is past the limit of {MAX_TERMS:,}. "
+            f"This capacity of {len(features):,} features is past the limit of {MAX_TERMS:,}. "
             "Lower n_features or max_order."
         )
     if chosen.shots is None:
-        table = run.exact_of(inputs, order)
-    else:
-        estimated = estimate(run.counts_of(inputs), order, shots=chosen.shots, seed=seed)
-        table = estimated["mean"].values
-    return table[:, :n_features], {"n_features": n_features, "features_left_out": left_out}
+        return run.exact_of(inputs, features)
+    return features.means(Subset(run.counts_of(inputs), chosen.shots, seed))
 
 
 def whitened(features: Floats) -> Floats:

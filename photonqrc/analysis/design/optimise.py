@@ -10,7 +10,6 @@ from photonqrc.analysis.design.choice import blocks_to_vary
 from photonqrc.analysis.design.goals import Goal
 from photonqrc.analysis.design.objective import Objective
 from photonqrc.analysis.design.search import refit, search
-from photonqrc.analysis.inputs import whole_orders
 from photonqrc.analysis.pilots import Draw, PilotRuns
 from photonqrc.analysis.readout.folds import Fold, validation_split
 from photonqrc.analysis.readout.scores import distinct_labels
@@ -20,6 +19,7 @@ from photonqrc.blas import one_blas_thread
 from photonqrc.counts.features import count_features, resolve_order
 from photonqrc.data.targets import with_kind
 from photonqrc.errors import InputError, LimitError
+from photonqrc.feature_sets.choice import whole_orders
 from photonqrc.model.classical_light import Kind, classical_light
 from photonqrc.model.encodings.base import State
 from photonqrc.model.encodings.designed import completed

@@ -1,7 +1,6 @@
 """Test scores against the number of features and the number of shots."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,8 @@ from photonqrc.analysis.readout.target_choice import TargetsLike, resolve_target
 from photonqrc.analysis.readout.task import SPLITS, LearningTask
 from photonqrc.arguments import whole_number
 from photonqrc.arrays import Floats
-from photonqrc.counts.features import count_features
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.choice import FeaturesLike
 from photonqrc.run import Run, RunLike, open_run
 
 #: By default every N_w is tried up to these sizes, and about ten of them above.
@@ -30,6 +29,7 @@ def score_curves(
     shots: Iterable[int] | None = None,
     exact: bool = False,
     max_order: int | None = None,
+    features: FeaturesLike = "moments",
     method: str = "ridge",
     targets: TargetsLike | None = None,
     target: str | Sequence[str] | None = None,
@@ -53,16 +53,16 @@ def score_curves(
     """
     run, method = open_run(run), resolve_method(method)
     wanted = resolve_targets(run, targets, target, kind)
-    n_features = _default_widths(run, max_order) if n_features is None else n_features
+    n_features = _default_widths(run, features, max_order) if n_features is None else n_features
     widths = _grid("n_features", n_features)
     shots = _grid("shots", _default_shots(run) if shots is None else shots)
-    features = partial(feature_table, run, n_features=widths[-1], max_order=max_order, seed=seed)
+    chosen = run.feature_set(features, max_order, widths[-1])
 
     # Exact features come first, since they may be refused.
-    model = features(exact=True) if exact else None
+    model = feature_table(run, chosen, exact=True) if exact else None
     rows = []
     for each in shots:
-        table = features(shots=each)
+        table = feature_table(run, chosen, shots=each, seed=seed)
         task = LearningTask.of(run, wanted, table.inputs)
         noise = training_noise(run, table, each, seed) if method == "eigentask" else None
         rows.append(_against_width(task, table.values, widths, method, noise))
@@ -97,12 +97,12 @@ def _grid(name: str, values: Iterable[int]) -> list[int]:
     return sorted({whole_number(name, each) for each in listed})
 
 
-def _default_widths(run: Run, max_order: int | None) -> list[int]:
+def _default_widths(run: Run, features: FeaturesLike, max_order: int | None) -> list[int]:
     modes = len(run.modes)
-    most = count_features(modes, run.order(max_order))
+    most = len(run.feature_set(features, max_order))
     if most <= DENSE_FEATURES and len(run.inputs) <= DENSE_INPUTS:
         return list(range(1, most + 1))
-    return [modes, *(round(width) for width in np.geomspace(1, most, 10))]
+    return [min(modes, most), *(round(width) for width in np.geomspace(1, most, 10))]
 
 
 def _default_shots(run: Run) -> list[int]:

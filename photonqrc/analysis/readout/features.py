@@ -1,19 +1,17 @@
 """The table of features that a readout sees of a run."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from photonqrc.analysis.eigentasks import check_eigentask_size
-from photonqrc.analysis.inputs import feature_span
 from photonqrc.analysis.readout.eigentask_fit import ShotNoise
 from photonqrc.arrays import Floats, Ints
-from photonqrc.counts.centred import covariance_names, means_and_covariances, order_of_set
-from photonqrc.counts.covariance import mean_shot_covariance
-from photonqrc.counts.features import feature_names
 from photonqrc.counts.subsets import Subset
-from photonqrc.counts.table import BlockSource
+from photonqrc.counts.table import BlockSource, shots_by_circuit
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.run import Run
 
 
@@ -25,64 +23,49 @@ class FeatureTable:
     inputs: Ints
     #: (input, feature)
     values: Floats
-    names: tuple[str, ...]
-    feature_set: str
-    order: int
+    features: FeatureSet
     #: (input,), or None for exact features.
     shots: Ints | None
 
+    @property
+    def account(self) -> dict[str, Any]:
+        return self.features.account(self.values)
+
 
 def feature_table(
-    run: Run,
-    *,
-    shots: int | None = None,
-    exact: bool = False,
-    n_features: int | None = None,
-    max_order: int | None = None,
-    features: str = "moments",
-    seed: int = 0,
+    run: Run, features: FeatureSet, *, shots: int | None = None, exact: bool = False, seed: int = 0
 ) -> FeatureTable:
-    """The first `n_features` of a feature set, from shots or from the model."""
+    """From shots or from the model."""
     if exact and shots is not None:
         raise InputError(f"Exact features use no shots. Give shots = {shots} or exact, not both.")
-    feature_set = str(features).strip().lower()
-    modes = len(run.modes)
-    order, _ = feature_span(modes, run.order(order_of_set(feature_set, max_order)), n_features)
-    if order == 1:  # Both sets begin with the means.
-        feature_set = "moments"
-    inputs, used = run.inputs, None
     if exact:
-        values = run.exact_of(inputs, order)
-    else:
-        run.require_shots()
-        estimated = run.features(shots, order, seed=seed)
-        values, used = estimated["mean"].values, estimated["shots"].values
-        # A covariance takes two shots.
-        enough = used > (feature_set == "covariances" and used.max(initial=0) > 1)
-        if not enough.all():
-            inputs, values, used = inputs[enough], values[enough], used[enough]
-    names = feature_names(run.modes, order)
-    if feature_set == "covariances":
-        values, names = means_and_covariances(values, modes, used), covariance_names(run.modes)
-    return FeatureTable(
-        inputs, values[:, :n_features], names[:n_features], feature_set, order, used
-    )
+        return FeatureTable(run.inputs, run.exact_of(run.inputs, features), features, None)
+    run.require_shots()
+    source = _shots(run, shots, seed)
+    values, used = features.means(source), shots_by_circuit(source)
+    inputs = np.flatnonzero(used >= features.fewest_shots)
+    if len(inputs) < len(used):
+        values, used = values[inputs], used[inputs]
+    return FeatureTable(inputs, values, features, used)
+
+
+def _shots(run: Run, shots: int | None, seed: int) -> BlockSource:
+    return run.counts if shots is None else Subset(run.counts, shots, seed)
 
 
 def training_noise(run: Run, table: FeatureTable, shots: int | None, seed: int) -> ShotNoise:
     """The noise of the same shots that gave `table`, over the training inputs alone."""
-    if table.shots is None or table.feature_set != "moments":
+    if table.shots is None:
         raise InputError(
-            'The method "eigentask" ranks moments by their shot noise, so it takes neither exact '
-            'features nor covariances. Use "ridge".'
+            'The method "eigentask" ranks features by their shot noise, so it takes no exact '
+            'features. Use "ridge".'
         )
-    check_eigentask_size(len(table.names))
+    check_eigentask_size(len(table.features))
     rows = run.examples.is_train[table.inputs]
-    source = run.counts if shots is None else Subset(run.counts, shots, seed)
-    return shot_noise(source, table, table.inputs[rows], table.shots[rows])
+    return shot_noise(_shots(run, shots, seed), table, table.inputs[rows], table.shots[rows])
 
 
 def shot_noise(source: BlockSource, table: FeatureTable, circuits: Ints, shots: Ints) -> ShotNoise:
     """Of the table's features, over some `circuits` of `source` that have these `shots`."""
-    width, covariance = len(table.names), mean_shot_covariance(source, table.order, circuits)
-    return ShotNoise(covariance[:width, :width], 1 / float(np.mean(1 / shots)))
+    covariance = table.features.shot_covariance(source, circuits)
+    return ShotNoise(covariance, 1 / float(np.mean(1 / shots)))

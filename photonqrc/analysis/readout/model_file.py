@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import xarray as xr
@@ -14,8 +14,11 @@ from photonqrc.analysis.readout.least_squares import Fit, LinearMap
 from photonqrc.analysis.readout.methods import Trained
 from photonqrc.analysis.readout.training_rows import TrainingRows
 from photonqrc.errors import InputError, LimitError
+from photonqrc.feature_sets.base import FeatureSet
+from photonqrc.feature_sets.patterns import PatternSet
 from photonqrc.outputs import writing_output
 from photonqrc.paths import user_path
+from photonqrc.run import Run
 from photonqrc.spec.base import Frozen
 from photonqrc.spec.identity import beyond_nominal, twin_by_name
 from photonqrc.spec.profile import DEFAULT_TARGET
@@ -23,6 +26,7 @@ from photonqrc.spec.profile import DEFAULT_TARGET
 FORMAT = "photonqrc-readout"
 VERSION = 2
 MAX_BYTES = 1_000_000_000
+PATTERN_NAME = r"^\|[0-9]{1,4}(,[0-9]{1,4})*>$"
 
 
 class TrainingShots(Frozen):
@@ -36,8 +40,10 @@ class SavedReadout(Frozen):
     format: str = FORMAT
     version: int = VERSION
     method: str
-    features: Literal["moments", "covariances"]
+    features: Literal["moments", "covariances", "patterns"]
     max_order: int = Field(ge=1)
+    #: Their names, for the feature set of patterns.
+    patterns: tuple[Annotated[str, Field(pattern=PATTERN_NAME)], ...] | None = None
     #: None for exact features.
     shots: TrainingShots | None
     targets: tuple[str, ...] = Field(min_length=1)
@@ -55,6 +61,12 @@ class SavedReadout(Frozen):
         outputs = len(self.labels or self.targets)
         if self.weights.shape[1:] != (outputs,) or len(self.intercept) != outputs:
             raise ValueError(f"weights and intercept must have {outputs} output(s)")
+        if self.features == PatternSet.kind:
+            names, reservoir = self.patterns or (), self.reservoir
+            modes = len(reservoir.modes or ()) or reservoir.chip.structure["modes"]
+            sizes = {name.count(",") + 1 for name in names}
+            if sizes != {modes} or not len(names) == len(set(names)) == self.weights.shape[0]:
+                raise ValueError(f"each row of weights must have its own pattern, of {modes} modes")
         return self
 
     @classmethod
@@ -71,6 +83,9 @@ class SavedReadout(Frozen):
             method=attrs["method"],
             features=attrs["features"],
             max_order=attrs["max_order"],
+            patterns=result["feature"].values.tolist()
+            if attrs["features"] == PatternSet.kind
+            else None,
             shots=shots,
             targets=(attrs["target_name"],) if classifies else tuple(result["target"].values),
             labels=result["label"].values.tolist() if classifies else None,
@@ -79,6 +94,12 @@ class SavedReadout(Frozen):
             reservoir=ReservoirIdentity.model_validate_json(attrs["reservoir"]),
             trained_on=TrainingRows.model_validate_json(attrs["trained_on"]),
         )
+
+    def feature_set(self, run: Run) -> FeatureSet:
+        """The columns that the weights belong to, for a run with the readout's detectors."""
+        if self.features == PatternSet.kind:
+            return PatternSet.named(run.modes, self.patterns or ())
+        return run.feature_set(self.features, self.max_order, self.weights.shape[0])
 
     def trained(self) -> Trained:
         linear = LinearMap(self.weights.array, np.array(self.intercept))

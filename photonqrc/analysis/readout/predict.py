@@ -63,13 +63,7 @@ def predict(
     if not exact:
         _check_noise(saved, run)
     truth, notes = known_truth(saved, run, targets, target, table_options)
-    feature_rows = feature_table(
-        run,
-        exact=exact,
-        n_features=saved.weights.shape[0],
-        max_order=saved.max_order,
-        features=saved.features,
-    )
+    feature_rows = feature_table(run, saved.feature_set(run), exact=exact)
     usable = _have_enough_shots(saved, feature_rows)
     inputs, values = feature_rows.inputs[usable], saved.trained()(feature_rows.values)[usable]
     table = xr.DataArray(
@@ -80,7 +74,7 @@ def predict(
         times, parts = series.target_times, parts_of_series(saved, run, series)
         table = table.assign_coords(time=("input", times[inputs]), part=("input", parts[inputs]))
     table.attrs["inputs_missing"] = len(run.inputs) - len(inputs)
-    table.attrs |= run.account(exact)
+    table.attrs |= run.account(exact) | feature_rows.account
     if truth is not None:
         table = scored(table, truth, saved, run)
         notes += score_notes(table, saved)

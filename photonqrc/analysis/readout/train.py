@@ -21,6 +21,7 @@ from photonqrc.analysis.readout.task import SPLITS, LearningTask
 from photonqrc.analysis.readout.training_rows import TrainingRows
 from photonqrc.arrays import Bools, Texts
 from photonqrc.data.neighbours import neighbours_are_alike
+from photonqrc.feature_sets.choice import FeaturesLike
 from photonqrc.outputs import check_output
 from photonqrc.run import Run, RunLike, open_run
 from photonqrc.seeds import stream
@@ -34,7 +35,7 @@ def train(
     exact: bool = False,
     n_features: int | None = None,
     max_order: int | None = None,
-    features: str = "moments",
+    features: FeaturesLike = "moments",
     method: str = "ridge",
     targets: TargetsLike | None = None,
     target: str | Sequence[str] | None = None,
@@ -49,8 +50,9 @@ def train(
     """Fit ŷ = features @ weights + intercept to the training inputs, and score both splits.
 
     The features come from all shots, from a subset of `shots` per input, or from the model if
-    `exact`. They are the "moments" up to `max_order` or means with "covariances", cut to the first
-    `n_features`. `method` is "ridge", "pinv", "relative" or "eigentask". `targets` replaces the
+    `exact`. They are the "moments" up to `max_order`, means with "covariances", or frequencies of
+    whole "patterns"; `n_features` keeps the first ones, or the commonest patterns.
+    `method` is "ridge", "pinv", "relative" or "eigentask". `targets` replaces the
     run's own by an array or a table's path, `target` names the columns to learn, and `kind` forces
     "classification" or "regression". `table_options` are those of an experiment's table, such as
     `sheet`. `seed` fixes the subset, bootstrap, baselines and controls. `out` saves the readout.
@@ -81,15 +83,8 @@ def train(
     wanted = resolve_targets(run, targets, target, kind, table_options)
     if out is not None:
         check_output(out, "readout")
-    table = feature_table(
-        run,
-        shots=shots,
-        exact=exact,
-        n_features=n_features,
-        max_order=max_order,
-        features=features,
-        seed=seed,
-    )
+    chosen = run.feature_set(features, max_order, n_features)
+    table = feature_table(run, chosen, shots=shots, exact=exact, seed=seed)
     task = LearningTask.of(run, wanted, table.inputs)
     noise = training_noise(run, table, shots, seed) if method == "eigentask" else None
     readout = task.fit(method, table.values, noise)
@@ -101,13 +96,13 @@ def train(
         bound=["low", "high"],
         input=table.inputs,
         is_train=("input", task.is_train),
-        feature=pd.Index(table.names, dtype=object),
+        feature=pd.Index(table.features.names, dtype=object),
     )
     result.update(_parameters(readout))
     if task.series is not None:
         result = result.assign_coords(time=("input", task.series.target_times))
     if baselines:
-        result.update(score_baselines(task, len(table.names), method, seed))
+        result.update(score_baselines(task, len(table.features), method, seed))
     if controls:
         predictions, notes = control_predictions(run, table, task, readout, method, seed, progress)
         result.update(_controls(task, predictions, wanted.names, seed))
@@ -200,9 +195,9 @@ def _description(
     missing = len(run.inputs) - len(table.inputs)
     described: dict[str, Any] = {
         "source": "exact" if table.shots is None else "shots",
-        "features": table.feature_set,
-        "max_order": table.order,
-        "n_features": len(table.names),
+        "features": table.features.kind,
+        "max_order": max(1, int(table.features.orders.max())),
+        "n_features": len(table.features),
         "inputs_train": int(task.is_train.sum()),
         "inputs_test": int((~task.is_train).sum()),
         "inputs_test_seen": _seen_in_training(task),
@@ -213,7 +208,7 @@ def _description(
     if table.shots is not None:
         used = table.shots[task.is_train]
         described |= {"shots": int(np.median(used)), "shots_fewest": int(used.min())}
-    return described | run.account(exact=table.shots is None)
+    return described | table.account | run.account(exact=table.shots is None)
 
 
 def _about_series(series: Series, is_train: Bools, result: xr.Dataset) -> dict[str, Any]:

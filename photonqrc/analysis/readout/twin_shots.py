@@ -10,12 +10,8 @@ from photonqrc.analysis.readout.eigentask_fit import ShotNoise
 from photonqrc.analysis.readout.features import FeatureTable, shot_noise
 from photonqrc.arrays import Floats, Ints
 from photonqrc.compiled import thread_count
-from photonqrc.counts.centred import means_and_covariances
-from photonqrc.counts.estimate import estimate
-from photonqrc.counts.features import features_among
 from photonqrc.counts.screened import trusted
 from photonqrc.counts.table import Counts, shots_by_circuit
-from photonqrc.model.exact import exact_features
 from photonqrc.model.sampling import check_cost, sample_counts, sampling_cost
 from photonqrc.run import Run
 from photonqrc.spec.circuits import Batch, Circuits
@@ -78,7 +74,7 @@ class SimulatedShots:
 
 
 def pulses_behind(run: Run, inputs: Ints, shots: Ints | int) -> Ints:
-    """(input,): the shots, before any post-selection, that it took to keep `shots` of each."""
+    """(input,): the device's shots that it took for the view to keep `shots` of each."""
     if not run.viewed.photons:
         return np.full(len(inputs), shots)
     offered = shots_by_circuit(replace(run.counts, block_shots=run.counts.block_offered))
@@ -98,25 +94,20 @@ def simulated_features(
 
     An input of which post-selection leaves no shot has the features 0, so that it stays a row.
     """
-    noise = shots = None
+    features = table.features
     if table.shots is None:
-        values = exact_features(*light, table.order)
-        values = values[:, features_among(light.profile.modes, table.order, run.modes)]
+        values = features.exact(*light, run.viewed.totals)
         advance(1)
-    else:
-        view = run.counts
-        readings = 1 + bool(view.totals) + with_noise
-        pulses = pulses_behind(run, table.inputs, table.shots)
-        source = SimulatedShots.of(light, pulses, seed, lambda share: advance(share / readings))
-        counts = replace(trusted(source), columns=view.columns, totals=view.totals)
-        if view.totals:
-            counts = replace(counts, block_shots=counts.count_shots())
-        estimated = estimate(counts, table.order)
-        values, shots = np.nan_to_num(estimated["mean"].values), estimated["shots"].values
-        if with_noise:
-            rows = np.flatnonzero(run.examples.is_train[table.inputs] & (shots > 0))
-            noise = shot_noise(counts, table, rows, shots[rows])
-        shots = np.maximum(shots, 2)
-    if table.feature_set == "covariances":
-        values = means_and_covariances(values, len(run.modes), shots)
-    return values[:, : len(table.names)], noise
+        return values, None
+    view, noise = run.counts, None
+    readings = 1 + bool(view.totals) + with_noise
+    pulses = pulses_behind(run, table.inputs, table.shots)
+    source = SimulatedShots.of(light, pulses, seed, lambda share: advance(share / readings))
+    counts = replace(trusted(source), columns=view.columns, totals=view.totals)
+    if view.totals:
+        counts = replace(counts, block_shots=counts.count_shots())
+    if with_noise:
+        shots = shots_by_circuit(counts)
+        rows = np.flatnonzero(run.examples.is_train[table.inputs] & (shots > 0))
+        noise = shot_noise(counts, table, rows, shots[rows])
+    return np.nan_to_num(features.means(counts)), noise
