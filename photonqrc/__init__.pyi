@@ -51,6 +51,7 @@ from .paper.reproduce import reproduce as reproduce
 from .planning.design import design as design
 from .planning.plan import plan as plan
 from .report.page import write_report as write_report
+from .report.plots.choice import plot as plot
 from .reservoir import Reservoir as Reservoir
 from .run import Run as Run
 from .run import open_run as open_run

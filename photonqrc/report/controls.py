@@ -1,19 +1,18 @@
 """The report's controls: the same experiment with classical light."""
 
 import numpy as np
-import xarray as xr
-from matplotlib.figure import Figure
 
 from photonqrc.analysis.design.controls import design_seconds
 from photonqrc.analysis.readout.controls import controls_of
-from photonqrc.analysis.readout.score_table import CONTROL_TITLES, controls_in, score_rows
+from photonqrc.analysis.readout.score_table import score_rows
 from photonqrc.analysis.readout.target_choice import resolve_targets
 from photonqrc.analysis.readout.train import train
 from photonqrc.analysis.readout.twin_shots import pulses_behind
 from photonqrc.counts.features import count_features
 from photonqrc.errors import LimitError
 from photonqrc.model.sampling import sampling_cost
-from photonqrc.report.drawing import BLUE, GREY, new_plot
+from photonqrc.report.figures import figure_of
+from photonqrc.report.plots.readout import draw_scores
 from photonqrc.report.section import Section
 from photonqrc.run import Run
 
@@ -51,7 +50,7 @@ def controls_section(run: Run, method: str) -> Section:
             )
         section.notes += facts["control_notes"].splitlines()
         section.add_plot(
-            _scores_plot(result.sel(split=split), split),
+            figure_of(draw_scores, result, size=(4.8, 1.3 + 0.35 * result.sizes["control"])),
             "The reservoir beside its controls. The 95% intervals are over inputs, for this one "
             "interferometer.",
         )
@@ -76,16 +75,3 @@ def _affordable_shots(run: Run) -> int | None:
         if fitting <= SECONDS and fitting + sum(seconds) <= SECONDS:
             return shots
     raise LimitError(f"The controls of this run would take too long for a report. {IN_FULL}.")
-
-
-def _scores_plot(result: xr.Dataset, split: str) -> Figure:
-    score, title = ("accuracy", "accuracy") if "accuracy" in result else ("r2", "R²")
-    rows = {"reservoir": result} | {CONTROL_TITLES[k]: part for k, part in controls_in(result)}
-    figure, axes = new_plot(height=1.1 + 0.35 * len(rows), xlabel=f"{split} {title}")
-    for place, part in enumerate(rows.values()):
-        colour = GREY if place else BLUE
-        axes.plot(part[f"{score}_interval"], [place, place], color=colour)
-        axes.plot(part[score], place, "o", color=colour, ms=6)
-    axes.set_yticks(range(len(rows)), list(rows))
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    return figure

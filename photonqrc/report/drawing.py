@@ -1,21 +1,26 @@
-"""One look for every plot, drawn without pyplot, so that no window or global state is touched."""
+"""One look for every plot, and what the drawing functions share."""
 
-import base64
-import io
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import xarray as xr
 from cycler import cycler
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.axis import Axis
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE
 GREY, BLACK = "#808080", "#222222"
 LONGEST_LABEL = 24
+#: Of one plot, in inches.
+USUAL, WIDE = (4.8, 3.3), (10.0, 3.7)
+SHOTS = "shots per input"
 
 STYLE: dict[Any, Any] = {
     "font.size": 9.5,
@@ -29,9 +34,9 @@ STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.4,
     "figure.constrained_layout.use": True,
     "savefig.dpi": 200,
-    "svg.fonttype": "path",
     "svg.hashsalt": "photonqrc",
     "text.usetex": False,
+    "text.parse_math": True,
 }
 
 
@@ -40,9 +45,23 @@ def styled() -> AbstractContextManager[None]:
     return mpl.rc_context(STYLE)
 
 
-def new_plot(width: float = 4.8, height: float = 3.3, **labels: Any) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, height))
-    return figure, figure.add_subplot(**labels)
+def along(values: xr.DataArray, *dims: str) -> xr.DataArray:
+    """`values` over these dimensions first, also where a selection has dropped one."""
+    return values.expand_dims([dim for dim in dims if dim not in values.dims]).transpose(*dims, ...)
+
+
+def column(result: xr.Dataset, name: str) -> NDArray[Any]:
+    """A variable of one dimension, or none after a selection. Files give text back as objects."""
+    values = np.atleast_1d(result[name].values)
+    return np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
+
+
+def whole_ticks(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def date_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
 
 
 def span_decades(axes: Axes) -> None:
@@ -61,17 +80,19 @@ def literal(text: object) -> str:
     return shown.replace("$", r"\$")
 
 
+def literal_end(text: str) -> str:
+    """`literal` for paths and the names of runs, which differ at their ends."""
+    return literal(text if len(text) <= LONGEST_LABEL else "…" + text[1 - LONGEST_LABEL :])
+
+
+def power_of_ten(exponent: int) -> str:
+    return "10" + str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
 def shots_label(shots: float) -> str:
     """10⁵ or 5×10⁴ for round numbers."""
     mantissa, exponent = f"{shots:.1e}".split("e")
     if shots < 1000 or float(f"{shots:.1e}") != shots:
         return f"{shots:,.0f}"
-    power = "10" + str(int(exponent)).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    power = power_of_ten(int(exponent))
     return power if mantissa == "1.0" else f"{float(mantissa):g}×{power}"
-
-
-def data_url(figure: Figure) -> str:
-    """The figure as an SVG image that a page can hold."""
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

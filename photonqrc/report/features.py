@@ -2,14 +2,12 @@
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
-from photonqrc.arrays import Floats, Ints
-from photonqrc.report.drawing import BLACK, BLUE, ORANGE, new_plot
+from photonqrc.report.drawing import WIDE
+from photonqrc.report.figures import figure_of
+from photonqrc.report.plots.counts import draw_features, features_drawn, typical_input, with_model
 from photonqrc.report.section import Section
 from photonqrc.run import Run
-
-FEATURES_DRAWN = 64
 
 
 def features_section(run: Run) -> Section:
@@ -23,16 +21,14 @@ def features_section(run: Run) -> Section:
         )
         section.add_table(_by_order(features), headed=True)
 
-        brightness = features["mean"].values[:, : len(run.modes)].sum(axis=1)
-        typical = features.isel(input=np.argsort(brightness)[len(brightness) // 2])
-        number, model = int(typical["input"]), None
-        drawn = _spread_over_orders(features["order"].values)
+        typical = typical_input(features)
+        number, drawn = int(typical["input"]), features_drawn(typical)
         if run.setup.circuits is not None:
             with section.if_possible("The model's features"):
-                model = run.exact_of(np.array([number]), run.order())[0, drawn]
+                typical = with_model(typical, run)
         some = "The" if len(drawn) == features.sizes["feature"] else f"{len(drawn)} of the"
         section.add_plot(
-            _features_plot(typical.isel(feature=drawn), model),
+            figure_of(draw_features, typical, size=WIDE),
             f"{some} {features.sizes['feature']:,} features of input {number}, which is of "
             f"median brightness, from {int(typical['shots']):,} shots. Bars are one standard "
             "error.",
@@ -50,34 +46,3 @@ def _by_order(features: xr.Dataset) -> list[list[object]]:
         shares = [part["resolved"].values.mean(), (part["events"].values == 0).mean()]
         rows.append([order, part.sizes["feature"], *medians, *(f"{s:.1%}" for s in shares)])
     return rows
-
-
-def _spread_over_orders(orders: Ints) -> Ints:
-    if len(orders) <= FEATURES_DRAWN:
-        return np.arange(len(orders))
-    groups = [np.flatnonzero(orders == order) for order in np.unique(orders)]
-    each = max(1, FEATURES_DRAWN // len(groups))
-    return np.concatenate([group[:: -(-len(group) // each)] for group in groups])
-
-
-def _features_plot(features: xr.Dataset, model: Floats | None) -> Figure:
-    figure, axes = new_plot(10, 3.9, ylabel="mean over shots", yscale="log")
-    mean, error, resolved = (features[name].values for name in ("mean", "stderr", "resolved"))
-    place = np.arange(len(mean))
-    for chosen, colour, label in [
-        (resolved, BLUE, "resolved"),
-        (~resolved & (mean > 0), ORANGE, "unresolved"),
-    ]:
-        if chosen.any():
-            axes.errorbar(
-                place[chosen], mean[chosen], error[chosen], fmt="o", color=colour, label=label
-            )
-    if (unseen := mean == 0).any():
-        axes.plot(place[unseen], error[unseen], "v", color=ORANGE, label="never fired: its error")
-    if model is not None and model.any():
-        shown = model > 0
-        axes.plot(place[shown], model[shown], "_", color=BLACK, ms=11, zorder=3, label="model")
-    axes.set_ylim(bottom=min(axes.get_ylim()[0], np.where(mean > 0, mean, error).min() / 4))
-    axes.set_xticks(place, features["feature"].values, rotation=90, fontsize=7.5)
-    figure.legend(loc="outside upper right", ncols=4)
-    return figure

@@ -1,10 +1,7 @@
 """The report's account of exclusions, and of the view that it was made from."""
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-
-from photonqrc.report.drawing import BLUE, GREY, new_plot
+from photonqrc.report.figures import figure_of
+from photonqrc.report.plots.counts import draw_shots_used
 from photonqrc.report.section import Section
 from photonqrc.run import Run
 from photonqrc.spec.remarks import as_ranges, ranges_text
@@ -28,15 +25,7 @@ def left_out_sections(run: Run) -> list[Section]:
     if len(empty := inputs[run.shots_kept[inputs] == 0]):
         section.notes.append(f"No shots are left for {ranges_text('input', as_ranges(empty))}.")
     if (run.shots_kept != run.shots_stored).any():
-        section.add_plot(_shots_plot(run), "The shots of each input that this page uses.")
+        section.add_plot(
+            figure_of(draw_shots_used, run), "The shots of each input that this page uses."
+        )
     return [section]
-
-
-def _shots_plot(run: Run) -> Figure:
-    figure, axes = new_plot(xlabel="input", ylabel="shots")
-    edges = np.arange(len(run.examples) + 1) - 0.5
-    axes.stairs(run.shots_stored, edges, fill=True, color=GREY, alpha=0.4, label="stored")
-    axes.stairs(run.shots_kept, edges, fill=True, color=BLUE, label="used")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.legend(loc="outside upper right", ncols=2)
-    return figure

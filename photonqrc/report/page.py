@@ -18,9 +18,10 @@ from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
 from photonqrc.report.capacity import capacity_section
 from photonqrc.report.controls import controls_section
-from photonqrc.report.drawing import data_url, styled
+from photonqrc.report.drawing import styled
 from photonqrc.report.drift import drift_section
 from photonqrc.report.features import features_section
+from photonqrc.report.figures import data_url
 from photonqrc.report.left_out import left_out_sections
 from photonqrc.report.photons import photons_section
 from photonqrc.report.provenance import provenance_section

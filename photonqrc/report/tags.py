@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from photonqrc.data.tags.options import UNITS, time_text, unit_for
-from photonqrc.data.tags.windows import NEAR_WINDOWS
-from photonqrc.report.drawing import BLUE, ORANGE
+from photonqrc.data.tags.options import time_text
+from photonqrc.report.plots.tags import draw_arrivals
 from photonqrc.report.section import Section
 from photonqrc.run import Run
 
@@ -67,27 +64,12 @@ def _settings(tags: dict[str, Any]) -> list[tuple[str, Any]]:
 def arrivals_plot(tags: dict[str, Any], channels: list[dict[str, Any]]) -> Figure:
     figure = Figure(figsize=(7.5, 0.7 + 1.05 * len(channels)))
     grid = figure.subplots(len(channels), 2, squeeze=False, sharey="row")
-    period, window = tags["period_ps"], tags["window_ps"]
-    views = (("histogram_period", period), ("histogram_near", NEAR_WINDOWS * window))
-    for row, each in zip(grid, channels, strict=True):
-        for axes, (key, span) in zip(row, views, strict=True):
-            _histogram(axes, each[key], each["delay_ps"], span, window)
-        row[0].set_ylabel(f"channel {each['channel']}")
-    for axes, (_, span) in zip(grid[-1], views, strict=True):
-        axes.set_xlabel(f"time after the pulse ({unit_for(span).replace('u', 'μ')})")
+    for (left, right), each in zip(grid, channels, strict=True):
+        draw_arrivals(left, tags, [each], whole_period=True)
+        draw_arrivals(right, tags, [each])
+        left.set_ylabel(f"channel {each['channel']}")
+        right.set_ylabel("")
+    for axes in grid[:-1].flat:
+        axes.set_xlabel("")
     figure.supylabel("tags per bin", fontsize="medium")
     return figure
-
-
-def _histogram(axes: Axes, tags: list[int], delay: float, span: float, window: float) -> None:
-    unit = UNITS[unit_for(span)]
-    edges = (delay + span * np.linspace(-0.5, 0.5, len(tags) + 1)) / unit
-    axes.axvspan(
-        (delay - window / 2) / unit, (delay + window / 2) / unit, color=ORANGE, alpha=0.25, lw=0
-    )
-    axes.stairs(tags, edges, color=BLUE, fill=True)
-    axes.set_yscale("symlog", linthresh=1, linscale=0.3)
-    top = max(axes.get_ylim()[1], 2 * max(tags), 10)
-    powers = np.arange(0, np.log10(top), 1 + int(np.log10(top) / 3.5))
-    axes.set(xlim=edges[[0, -1]], ylim=(0, top), yticks=10.0**powers)
-    axes.ticklabel_format(axis="x", useOffset=False)

@@ -1,42 +1,33 @@
 """The report's plots of a series."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import xarray as xr
 
 import photonqrc as qrc
-from photonqrc.report.section import Section
-from photonqrc.report.series import STEPS_DRAWN, add_time_plots, memory_curve_plot
-from photonqrc.spec.series import Series
+from photonqrc.report.plots.series import STEPS_DRAWN
 from tests.analysis.readout_runs import acquired
+from tests.report.results import drawn, lines_of
 
 
 def plots_of(run):
-    section, result = Section("Readout"), qrc.train(run, baselines=False)
-    result = result.isel(target=0) if "target" in result.dims else result
-    add_time_plots(section, result, run.examples.series, "y")
-    lines = [
-        {line.get_label(): line.get_xydata() for line in figure.axes[0].lines}
-        for figure, _ in section.plots
-    ]
-    return result, *lines
+    result = qrc.train(run, baselines=False).isel(target=0, missing_dims="ignore")
+    return result, lines_of(result), lines_of(result, "error")
 
 
 def test_a_short_series_is_drawn_whole_at_its_targets_steps_with_a_break_at_the_gap(tmp_path):
     data = {"task": "mackey-glass", "window": 4, "horizon": 2, "train": 70, "test": 30}
     run = acquired(tmp_path / "r.zarr", data=data)
-    result, lines = plots_of(run)
-    drawn = np.isfinite(lines["true"][:, 1])
-    steps, values = lines["true"][drawn].T
+    result, lines, _ = plots_of(run)
+    known = np.isfinite(lines["true"][:, 1])
+    steps, values = lines["true"][known].T
     assert np.array_equal(values, run.examples.series.values[steps.astype(int), 0])
-    assert np.flatnonzero(~drawn).tolist() == [70]
+    assert np.flatnonzero(~known).tolist() == [70]
     assert np.array_equal(lines["predicted, test"][71:, 1], result.prediction[70:])
     assert np.isnan(lines["predicted, test"][:71, 1]).all()
 
     memory = qrc.delay_capacity(run)
-    (bars,) = memory_curve_plot(memory).axes[0].patches
+    (bars,) = drawn(memory).patches
     assert np.array_equal(bars.get_data().values, memory.curve[:4])
 
 
@@ -62,10 +53,19 @@ def test_groups_that_share_their_dates_are_drawn_one_after_another():
     days = np.tile(np.arange("2024-01-01", "2024-04-10", dtype="M8[D]"), 3)
     y, rows = np.sin(np.arange(300.0)), np.arange(300)
     columns = {"truth": y, "prediction": y / 2, "is_train": rows < 200}
+    columns |= {"time": days, "step": rows}
     result = xr.Dataset({name: ("input", each) for name, each in columns.items()}, {"input": rows})
-    figures = []
-    section = SimpleNamespace(add_plot=lambda figure, caption: figures.append(figure))
-    add_time_plots(section, result, Series(y[:, None], ("y",), 1, 0, rows, days), "y")
-    for figure in figures:
-        assert (np.diff(figure.axes[0].lines[0].get_xdata()) > 0).all()
-    assert len(figures) == 2
+    for kind in ("series", "error"):
+        assert (np.diff(drawn(result, kind).lines[0].get_xdata()) > 0).all()
+
+
+def test_a_forecast_is_drawn_beyond_the_last_true_value(tmp_path):
+    y = np.sin(np.arange(120) / 3)
+    data = {"window": 3, "horizon": 2, "split": "ordered"}
+    run = qrc.acquire(
+        device="sim5", X=y[:, None], y=y, data=data, shots=100, out=tmp_path / "r.zarr"
+    )
+    forecast = qrc.predict(qrc.train(run, baselines=False), run)
+    lines = lines_of(forecast)
+    steps = {name: xy[np.isfinite(xy[:, 1]), 0] for name, xy in lines.items()}
+    assert (steps["true"][-1], steps["predicted, future"].tolist()) == (119, [120, 121])

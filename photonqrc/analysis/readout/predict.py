@@ -73,6 +73,7 @@ def predict(
     if (series := run.examples.series) is not None:
         times, parts = series.target_times, parts_of_series(saved, run, series)
         table = table.assign_coords(time=("input", times[inputs]), part=("input", parts[inputs]))
+        table = table.assign_coords(step=("input", series.ends[inputs] + series.horizon))
     table.attrs["inputs_missing"] = len(run.inputs) - len(inputs)
     table.attrs |= run.account(exact) | feature_rows.account
     if truth is not None:

@@ -100,7 +100,8 @@ def train(
     )
     result.update(_parameters(readout))
     if task.series is not None:
-        result = result.assign_coords(time=("input", task.series.target_times))
+        times, steps = task.series.target_times, task.series.ends + task.series.horizon
+        result = result.assign_coords(time=("input", times), step=("input", steps))
     if baselines:
         result.update(score_baselines(task, len(table.features), method, seed))
     if controls:

@@ -1,0 +1,122 @@
+"""Plots of a run's shots and features."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.counts.table import BlockSource
+from photonqrc.counts.tally import tallied
+from photonqrc.errors import InputError
+from photonqrc.report.drawing import BLACK, BLUE, GREY, ORANGE, SKY, along, column, whole_ticks
+from photonqrc.run import Run
+
+FEATURES_DRAWN = 64
+
+
+def count_unit(run: Run) -> str:
+    detectors = run.profile.detectors
+    if detectors.kind == "click" or all(detectors.pixels):
+        return "clicks"
+    # The detectors of imported shots are unknown, and a chip may have both kinds.
+    return "counts" if run.setup.circuits is None or any(detectors.pixels) else "photons"
+
+
+def share_by_total(source: BlockSource) -> Floats:
+    """The share of the shots with 0, 1, … counts in all."""
+    shots: Floats = np.zeros(1)
+    for counts in tallied(source):
+        totals = counts.pattern.sum(axis=1, dtype=np.int64)
+        more = np.bincount(totals, counts.multiplicity, minlength=len(shots))
+        shots = np.pad(shots, (0, len(more) - len(shots))) + more.astype(float)
+    return shots / shots.sum()
+
+
+def draw_totals(axes: Axes, share: Floats, unit: str) -> None:
+    seen = np.flatnonzero(share)
+    axes.set(xlabel=f"{unit} in a shot", ylabel="share of shots", yscale="log")
+    axes.bar(seen, share[seen], color=BLUE)
+    whole_ticks(axes.xaxis)
+
+
+def draw_modes(axes: Axes, run: Run) -> None:
+    """Each mode's mean count, and its spread over the inputs."""
+    means, modes = run.features(max_order=1)["mean"].dropna("input").values, run.modes
+    low, high = np.quantile(means, [0.05, 0.95], axis=0)
+    width = min(20, 150 / (modes[-1] - modes[0] + 1))
+    axes.vlines(modes, low, high, color=SKY, lw=max(width, 0.3), label="5% to 95% of inputs")
+    axes.plot(modes, means.mean(axis=0), "o", color=BLACK, label="mean", ms=np.clip(width, 1, 4))
+    axes.set(xlabel="mode", ylabel=f"mean {count_unit(run)} per shot")
+    axes.set_xlim(modes[0] - 0.6, modes[-1] + 0.6)
+    axes.set_ylim(0, 1.05 * max(high.max(), means.mean(axis=0).max()) or 1)
+    whole_ticks(axes.xaxis)
+
+
+def draw_shots_used(axes: Axes, run: Run) -> None:
+    edges = np.arange(len(run.examples) + 1) - 0.5
+    axes.stairs(run.shots_stored, edges, fill=True, color=GREY, alpha=0.4, label="stored")
+    axes.stairs(run.shots_kept, edges, fill=True, color=BLUE, label="used")
+    axes.set(xlabel="input", ylabel="shots")
+    whole_ticks(axes.xaxis)
+
+
+def typical_input(features: xr.Dataset) -> xr.Dataset:
+    """Of the inputs that have shots, the one of median brightness."""
+    if "input" not in features.dims:
+        return features
+    values = along(features["mean" if "mean" in features else "model"], "input", "feature").values
+    orders = _orders(features)
+    brightness = values[:, orders == orders.min()].sum(axis=1)
+    if not (known := np.isfinite(brightness).sum()):
+        raise InputError("None of these inputs has shots, so there are no features to plot.")
+    return features.isel(input=np.argsort(brightness)[known // 2])
+
+
+def features_drawn(features: xr.Dataset) -> Ints:
+    """All, or some of each order."""
+    orders = _orders(features)
+    if len(orders) <= FEATURES_DRAWN:
+        return np.arange(len(orders))
+    groups = [np.flatnonzero(orders == order) for order in np.unique(orders)]
+    each = max(1, FEATURES_DRAWN // len(groups))
+    return np.concatenate([group[:: -(-len(group) // each)] for group in groups])
+
+
+def with_model(typical: xr.Dataset, run: Run) -> xr.Dataset:
+    """One input's features, and their exact values as `model`."""
+    exact = run.exact_of(column(typical, "input"), run.order())
+    return typical.assign(model=("feature", exact[0]))
+
+
+def draw_features(axes: Axes, features: xr.Dataset) -> None:
+    """Of one input. Bars are one standard error."""
+    features = typical_input(features)
+    drawn = features_drawn(features)
+    place, floors = np.arange(len(drawn)), []
+    if "mean" in features:
+        mean, error, resolved = (column(features, n)[drawn] for n in ("mean", "stderr", "resolved"))
+        resolved = resolved.astype(bool)
+        for rows, colour, label in [
+            (resolved, BLUE, "resolved"),
+            (~resolved & (mean > 0), ORANGE, "unresolved"),
+        ]:
+            if rows.any():
+                axes.errorbar(place[rows], mean[rows], error[rows], fmt="o", c=colour, label=label)
+        if (unseen := mean == 0).any():
+            label = "never fired: its error"
+            axes.plot(place[unseen], error[unseen], "v", color=ORANGE, label=label)
+        floors = [each / 4 for each in np.where(mean > 0, mean, error) if each > 0]
+    if "model" in features and (shown := (model := column(features, "model")[drawn]) > 0).any():
+        axes.plot(place[shown], model[shown], "_", color=BLACK, ms=11, zorder=3, label="model")
+    if axes.has_data():
+        axes.set_yscale("log")
+        axes.set_ylim(bottom=min([axes.get_ylim()[0], *floors]))
+    axes.set_xticks(place, column(features, "feature")[drawn], rotation=90, fontsize=7.5)
+    axes.set(xlabel=f"feature of input {int(features['input'])}", ylabel="mean over shots")
+
+
+def _orders(features: xr.Dataset) -> Ints:
+    """Patterns have none, and count as one."""
+    if "order" in features:
+        return column(features, "order")
+    return np.ones(features["feature"].size, np.int64)
