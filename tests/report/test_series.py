@@ -59,13 +59,14 @@ def test_groups_that_share_their_dates_are_drawn_one_after_another():
         assert (np.diff(drawn(result, kind).lines[0].get_xdata()) > 0).all()
 
 
-def test_a_forecast_is_drawn_beyond_the_last_true_value(tmp_path):
+def test_a_forecast_is_drawn_beyond_the_last_true_value():
     y = np.sin(np.arange(120) / 3)
-    data = {"window": 3, "horizon": 2, "split": "ordered"}
-    run = qrc.acquire(
-        device="sim5", X=y[:, None], y=y, data=data, shots=100, out=tmp_path / "r.zarr"
-    )
-    forecast = qrc.predict(qrc.train(run, baselines=False), run)
+    reservoir = qrc.Reservoir("sim5", seed=1)
+    model = qrc.train(reservoir.run(y[:, None], y, window=3, horizon=2), baselines=False)
+    forecast = qrc.predict(model, reservoir.run(y[:, None]))
     lines = lines_of(forecast)
-    steps = {name: xy[np.isfinite(xy[:, 1]), 0] for name, xy in lines.items()}
-    assert (steps["true"][-1], steps["predicted, future"].tolist()) == (119, [120, 121])
+    assert np.flatnonzero(np.isfinite(lines["predicted, future"][:, 1])).tolist() == [116, 117]
+    assert lines["predicted, future"][-2:].T.tolist() == [
+        [120, 121],
+        forecast[-2:, 0].values.tolist(),
+    ]

@@ -39,6 +39,7 @@ def draw_compared_scores(axes: Axes, comparison: xr.Dataset, score: str) -> None
         axes.plot(interval, [k, k], color=_look(k)["color"])
         axes.plot(value, k, **_look(k))
     axes.set_yticks(range(len(names)), names)
+    axes.locator_params("x", nbins=5)
     label = SCORE_LABELS[score].replace("test", str(test["split"].item()))
     axes.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
 

@@ -43,7 +43,7 @@ def draw_modes(axes: Axes, run: Run) -> None:
     """Each mode's mean count, and its spread over the inputs."""
     means, modes = run.features(max_order=1)["mean"].dropna("input").values, run.modes
     low, high = np.quantile(means, [0.05, 0.95], axis=0)
-    width = min(20, 150 / (modes[-1] - modes[0] + 1))
+    width = min(9, 150 / (modes[-1] - modes[0] + 1))
     axes.vlines(modes, low, high, color=SKY, lw=max(width, 0.3), label="5% to 95% of inputs")
     axes.plot(modes, means.mean(axis=0), "o", color=BLACK, label="mean", ms=np.clip(width, 1, 4))
     axes.set(xlabel="mode", ylabel=f"mean {count_unit(run)} per shot")

@@ -33,7 +33,7 @@ PART_COLOURS: dict[str, ColorType] = {
     "future": GREEN,
     "": BLUE,
 }
-ERROR_TITLES = {"accuracy": "error rate", "r2": "error, 1 − R²", "nmse": "paper's relative error"}
+ERROR_TITLES = {"accuracy": "error rate", "r2": "1 − R²", "nmse": "paper's relative error"}
 
 
 def first_target(result: xr.Dataset) -> tuple[xr.Dataset, str]:
@@ -146,6 +146,7 @@ def draw_scores(axes: Axes, result: xr.Dataset) -> None:
                 axes.hlines(places, low, high, color=colour)
             axes.plot(values, places, "o", color=colour, ms=6)
     axes.set_yticks(range(len(names)), names)
+    axes.locator_params("x", nbins=5)
     axes.set(xlabel=f"{split} {title}", ylim=(len(names) - 0.5, -0.5))
 
 
@@ -194,7 +195,7 @@ def draw_error_against_shots(axes: Axes, curves: xr.Dataset) -> None:
 def _prepared(axes: Axes, curves: xr.Dataset, score: str | None) -> tuple[xr.Dataset, str]:
     curves, split = scored_split(curves)
     score = score or next(name for name in ERROR_TITLES if name in curves)
-    axes.set_ylabel(f"{split} {ERROR_TITLES[score]}")
+    axes.set_ylabel(f"{ERROR_TITLES[score]} ({split})")
     return curves, score
 
 

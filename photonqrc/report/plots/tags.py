@@ -30,7 +30,7 @@ def draw_arrivals(
         look = {"color": PALETTE[k % len(PALETTE)], "ls": "--" if k >= len(PALETTE) else "-"}
         axes.stairs(counts, edges, fill=alone, label=label, **({"color": BLUE} if alone else look))
     axes.set_yscale("symlog", linthresh=1, linscale=0.3)
-    top = max(axes.get_ylim()[1], 2 * max(map(max, histograms)), 10)
+    top = max(axes.get_ylim()[1], 2 * max(map(max, histograms)), 20)
     powers = range(0, int(np.ceil(np.log10(top))), 1 + int(np.log10(top) / 3.5))
     axes.set_yticks([10.0**power for power in powers], list(map(power_of_ten, powers)))
     since = "after the pulse" if alone else "from the middle of the window"
