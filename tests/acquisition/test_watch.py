@@ -77,9 +77,9 @@ def assert_rerun_is_clean(chip, profile=NOMINAL, shots=SHOTS):
         (latched, 0, True, "Detector 5 latched high from the start"),
         (shutter, 1, True, "The light went out in"),
         (shutter, JOBS - 1, True, "The light went out in"),
-        (leap, 1, True, "The count rates leapt in"),
-        (leap, 7, False, "The count rates leapt in"),
-        (detector_leap, 5, True, "The rate of detector 5 leapt in"),
+        (leap, 1, True, "The count rates jumped in"),
+        (leap, 7, False, "The count rates jumped in"),
+        (detector_leap, 5, True, "The rate of detector 5 jumped in"),
     ],
 )
 def test_a_fault_stops_the_run_and_a_rerun_retakes_its_shots(fault, start, has_queue, words):
@@ -140,7 +140,7 @@ def test_a_rerun_knows_the_earlier_rates():
     chip = Chip(TRUTH)
     acquire(chip)
     chip.fault = leap
-    assert stopped(chip, shots=2 * SHOTS).startswith("The count rates leapt")
+    assert stopped(chip, shots=2 * SHOTS).startswith("The count rates jumped")
     assert marked_jobs() == chip.struck
 
     # With the fault still there, a rerun risks one job at a time.

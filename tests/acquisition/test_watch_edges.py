@@ -88,7 +88,7 @@ def test_a_leap_of_a_detector_that_only_some_circuits_light():
     offsets = np.random.default_rng(4).uniform(0, 6, 12).tolist()
     profile, truth = bench({"mesh": {}}, mesh={"phase_offsets": offsets})
     chip = Chip(truth.changed(transmission={"output": 0.1}), detector_leap, 6, mode=1)
-    assert_stopped(chip, profile, source_by_source(), "leapt", most=8)
+    assert_stopped(chip, profile, source_by_source(), "jumped", most=8)
 
 
 def test_dim_circuits_do_not_pass_for_the_end_of_a_fault():
@@ -102,7 +102,7 @@ def test_dim_circuits_do_not_pass_for_the_end_of_a_fault():
 def test_too_much_light_is_not_blamed_on_its_brightest_detector():
     profile, truth = bench({"detectors": CLICKS}, transmission={"output": [0.9, 0.1, 0.1, 0.1]})
     circuits = qrc.Circuits(np.full((10, 4), 1.0), unitary=np.eye(4))
-    with pytest.raises(qrc.RunStopped, match="The count rates leapt") as stop:
+    with pytest.raises(qrc.RunStopped, match="The count rates jumped") as stop:
         take(Chip(truth, leap, 4), profile, circuits)
     assert "--exclude-mode" not in str(stop.value)
 

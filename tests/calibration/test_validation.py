@@ -240,7 +240,7 @@ def test_the_command_s_exit_code_tells_the_verdict(tmp_path):
     wrong = invoke("validate", run, "--device", "sim5-lossy")
     assert (wrong.code, "do not agree" in wrong.stdout) == (3, True)
     few = invoke("validate", qrc.acquire(SMALL | {"shots": 5}, tmp_path / "few.zarr").path)
-    assert (few.code, "cannot tell" in few.stdout) == (4, True)
+    assert (few.code, "inconclusive" in few.stdout) == (4, True)
     for option, words in [("--tolerance=2", "0.02 for 2%"), ("--device=x8", "same circuits")]:
         refused = invoke("validate", run, option)
         assert (refused.code, words in refused.stderr) == (1, True)

@@ -133,9 +133,9 @@ def test_simulated_and_measured_shots_never_mix(server, proxy, tmp_path):
     assert as_json("run", experiment, "--yes")["simulated"] is False
     dry = as_json("run", experiment, "--dry-run", "--out", "small.zarr")
     assert (dry["path"], dry["simulated"]) == ("small.dry-run.zarr", True)
-    assert "never mix" in invoke("run", experiment, "--yes", "--out", dry["path"]).stderr
+    assert "cannot hold both" in invoke("run", experiment, "--yes", "--out", dry["path"]).stderr
     proxy.always.clear()
-    assert "never mix" in invoke("run", experiment, "--yes", "--shots", 600).stderr
+    assert "cannot hold both" in invoke("run", experiment, "--yes", "--shots", 600).stderr
     assert_nothing_lost_or_doubled("small.zarr", server.port, 300)
 
 
@@ -202,7 +202,7 @@ def test_another_chip_at_the_same_address_adds_nothing(server, proxy, tmp_path):
         proxy.inject("result", swap)
         assert "went to another chip" in invoke("run", experiment, "--yes").stderr
         for command in (("run", experiment, "--yes"), ("cancel", "small.zarr")):
-            assert "never mix" in invoke(*command).stderr
+            assert "cannot hold both" in invoke(*command).stderr
         assert len(jobs_on(other.port)) == 1
     proxy.upstream = server.port
     assert as_json("cancel", "small.zarr", "--abandon")["abandoned"] == 1

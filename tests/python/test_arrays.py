@@ -81,7 +81,7 @@ def test_every_analysis_takes_a_run_in_memory():
 def test_counts_in_memory_are_trained_on():
     counts = qrc.sample(CHIP, linear(X), 100_000, seed=1)
     assert qrc.train(counts, targets=Y)["r2"].sel(split="test") > 0.8
-    with pytest.raises(qrc.InputError, match="Dataset is no run"):
+    with pytest.raises(qrc.InputError, match="Dataset is not a run"):
         qrc.train(qrc.estimate(counts))
 
 

@@ -77,7 +77,7 @@ def diagnose(
     if is_faint or is_moved or _factor(now[worst], due, resolution) < _LEAST_IN_DETECTOR:
         return None
     mode, is_rise = int(expectation.modes[worst]), bool(now[worst] > due)
-    what = f"the rate of detector {mode} {'leapt' if is_rise else 'dropped'}"
+    what = f"the rate of detector {mode} {'jumped' if is_rise else 'dropped'}"
     figures = f"{now[worst]:.2g} counts per shot, where about {due:.2g} were expected"
     return Fault(what, figures, (mode,), is_rise=is_rise)
 

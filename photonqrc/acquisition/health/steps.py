@@ -43,5 +43,5 @@ def step_inside(reading: Reading, expectation: Expectation) -> Fault | None:
     is_alone = len(expectation.modes) > 1 and np.count_nonzero(factors[:-1] != 1) == 1
     modes = (int(expectation.modes[moved[0]]),) if is_alone else ()
     what = f"the rate of {detectors(modes)}" if modes else "the count rates"
-    change = "leapt" if factors[moved[0 if is_alone else -1]] > 1 else "dropped"
+    change = "jumped" if factors[moved[0 if is_alone else -1]] > 1 else "dropped"
     return Fault(f"{what} {change}", "while the circuit stayed the same", modes, [reading])
