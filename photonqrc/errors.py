@@ -25,6 +25,10 @@ class LimitError(InputError):
     """A request is past a stated limit of size, time or memory."""
 
 
+class SeriesTooShort(InputError):
+    """A series has too few steps for its window."""
+
+
 class StoreError(PhotonQRCError):
     """A stored run is damaged, locked or cannot be written."""
 

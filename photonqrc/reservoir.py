@@ -22,7 +22,7 @@ from photonqrc.feature_sets.pattern_choice import pilot_inputs, pilot_shots
 from photonqrc.model.encodings.choice import EncodingLike, encoding_keys, load_encoding, with_keys
 from photonqrc.model.encodings.designed import with_design
 from photonqrc.model.encodings.fitted import FittedEncoding
-from photonqrc.model.encodings.pulses import with_window
+from photonqrc.model.encodings.pulses import loop_window
 from photonqrc.model.sampling import check_cost, sample_counts
 from photonqrc.model.unitary import UnitaryLike, resolve_transfer
 from photonqrc.seeds import new_seed, stream
@@ -220,15 +220,15 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             given = getattr(self, key)
             keys[key] = given if isinstance(given, str | None) else "array"
         experiment = Experiment.parse(keys | {"data": data, "design": self.design}, "run")
-        if not is_fitted:
-            encoding = load_encoding(self.encoding, profile).encoding
-            experiment = experiment.changed(data=with_window(experiment.data, profile, encoding))
+        encoding = None if is_fitted else load_encoding(self.encoding, profile).encoding
         names = list(getattr(self, "feature_names_in_", ())) if is_fitted else []
         are_new = is_fitted and y is None and test is None
         earlier, rows = self._series if is_fitted else None, Rows(X, y, groups)
-        examples = load_examples(
-            experiment.data, seed, columns=names or None, earlier=earlier, rows=rows, new=are_new
-        )
+        with loop_window(experiment.data, profile, encoding) as windowed:
+            experiment = experiment.changed(data=windowed)
+            examples = load_examples(
+                windowed, seed, columns=names or None, earlier=earlier, rows=rows, new=are_new
+            )
         # A call that is refused must not leave its fit to the next one, so a copy is fitted.
         fitted = copy(self)
         if not is_fitted:

@@ -1,7 +1,5 @@
 """From an experiment to the set-up of its run: data, encoding and circuits."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from photonqrc.acquisition.same_run import changed_settings
@@ -15,7 +13,7 @@ from photonqrc.model.encodings.base import State
 from photonqrc.model.encodings.choice import BUILT_IN, FROM_PYTHON, NamedEncoding, load_encoding
 from photonqrc.model.encodings.designed import require_same_columns, require_unseen, with_design
 from photonqrc.model.encodings.fitted import FittedEncoding
-from photonqrc.model.encodings.pulses import with_window
+from photonqrc.model.encodings.pulses import loop_window
 from photonqrc.model.loops import require_same_loops
 from photonqrc.model.unitary import resolve_transfer
 from photonqrc.seeds import new_seed
@@ -50,12 +48,9 @@ def prepare(
     try:
         return _prepared(experiment, profile, earlier, rows)
     except InputError as mistake:
-        message = str(mistake)
-        if profile.loops and not experiment.data.window and "window = " in message:
-            message += " With delay loops the rows are a series, and the loops set its window."
-        if experiment.source is None and message == str(mistake):
+        if experiment.source is None:
             raise
-        raise type(mistake)(f"{experiment.source or profile.name}: {message}") from None
+        raise type(mistake)(f"{experiment.source}: {mistake}") from None
 
 
 def _prepared(
@@ -75,18 +70,18 @@ def _prepared(
             "Circuits are sent as they are. Leave out encoding, unitary, transfer and reservoir, "
             "and any design."
         )
-    if named is not None and lender is None:
-        data = with_window(experiment.data, profile, named.encoding)
+    encoding = named.encoding if named is not None and lender is None else None
+    with loop_window(experiment.data, profile, encoding) as data:
         experiment = experiment.model_copy(update={"data": data})
-    examples = load_examples(
-        experiment.data,
-        seed,
-        earlier=None if lender is None else lender.examples,
-        states=named is not None and named.encoding.takes_states,
-        stored=earlier.examples if earlier and _same_split_keys(experiment, earlier) else None,
-        rows=rows,
-        new=lender is not None,
-    )
+        examples = load_examples(
+            experiment.data,
+            seed,
+            earlier=None if lender is None else lender.examples,
+            states=named is not None and named.encoding.takes_states,
+            stored=earlier.examples if earlier and _same_split_keys(experiment, earlier) else None,
+            rows=rows,
+            new=lender is not None,
+        )
     if named is None:
         assert circuits is not None
         return set_up(experiment, profile, seed, examples, circuits, earlier)
@@ -120,7 +115,7 @@ def set_up(
     if isinstance(source, Circuits):
         circuits, encoder, reference, keys = as_sent(profile, source), None, None, None
     else:
-        circuits = as_sent(profile, _encoded(source, examples))
+        circuits = as_sent(profile, source.encode_all(examples))
         encoder, keys = source.encoder(next(examples.batches())), source.named.keys
         order = resolve_order(profile.modes, experiment.max_order)
         source.encoding.check(source.state, profile, order)
@@ -146,14 +141,6 @@ def set_up(
         notes=examples.notes,
     )
     return Setup(record, examples, roles, weights, circuits, encoder)
-
-
-def _encoded(fitted: FittedEncoding, examples: Examples) -> Circuits:
-    if examples.series is not None:
-        # A refusal names a row, whose number is right only among all of them.
-        with suppress(InputError):
-            return Circuits.join([fitted.encode(rows) for rows in examples.batches()])
-    return fitted.encode(examples.inputs)
 
 
 def _built_in_as_begun(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from photonqrc.arrays import Bools
 from photonqrc.data.groups import numbered
 from photonqrc.data.split import held_out_rows, in_order, stretches
-from photonqrc.errors import InputError, LimitError
+from photonqrc.errors import InputError, LimitError, SeriesTooShort
 from photonqrc.spec.data import MAX_CELLS, MAX_COLUMNS, Examples, Targets
 from photonqrc.spec.series import Series
 
@@ -47,7 +47,7 @@ def windowed(
             window + horizon * (not future),
         )
         broken = ' in a row. Try gaps = "ignore"' if stretch[-1] else ". Give more rows"
-        raise InputError(
+        raise SeriesTooShort(
             f"window = {window} with horizon = {horizon} needs {needed:,} steps, and the series "
             f"has {longest:,}{broken}, or a shorter window." + "".join(f" {n}" for n in notes[-1:])
         )
@@ -108,7 +108,7 @@ def split_series(examples: Examples, test: float | None) -> Examples:
     is_train, targets = ~is_test[kept], examples.targets
     ends, least = series.ends[kept][is_train], FEWEST_TRAINING_ROWS
     if len(ends) < least or (targets is not None and ends[-1] - ends[least - 1] < series.gap):
-        raise InputError(
+        raise SeriesTooShort(
             f"The {len(series.values):,} steps leave {len(ends):,} windows to train on, and "
             f"validating in order takes {series.gap + least:,} with window = {series.window} and "
             f"horizon = {series.horizon}. Give more rows, a shorter window or a smaller test."

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import photonqrc as qrc
 from photonqrc.data.arrays import Rows
 from photonqrc.data.examples import load_examples
 from photonqrc.data.windows import targets_of_windows
@@ -298,3 +299,20 @@ def test_keys_that_cannot_work_are_refused(keys, message):
 def test_too_many_windows_are_refused():
     with pytest.raises(LimitError, match="100,000,000 cells"):
         given(np.arange(200_000.0), window=1_000)
+
+
+def test_a_refusal_counts_rows_over_all_batches(monkeypatch):
+    monkeypatch.setattr("photonqrc.spec.data.BATCH_CELLS", 50)
+    u = np.random.default_rng(0).random(100)
+    u[[1, 99]] = 0, 1
+    reservoir = qrc.Reservoir("sim5", encoding={"range": [0, 1]}, seed=1)
+    reservoir.run(u, np.roll(u, 7), shots=1, window=5)
+    u[[37, 80]] = 2, 3
+    with pytest.raises(qrc.InputError, match=r"^Input 33 has 2.0 in column 4.*from 0 to 3\."):
+        reservoir.run(u, np.roll(u, 7), shots=1, window=5)
+
+    def encoding(X):
+        return qrc.Circuits(np.where(X > 1, np.nan, X), unitary=np.eye(5))
+
+    with pytest.raises(qrc.InputError, match=r"row 0 is input 30: squeezing\[3, 4\] is nan"):
+        qrc.Reservoir("sim5", encoding=encoding).run(u, np.roll(u, 7), shots=1, window=5)

@@ -189,6 +189,10 @@ def test_a_run_shows_its_protocol_and_bound_and_keeps_to_its_loops(tmp_path):
 def test_a_table_too_short_and_a_window_with_no_light_name_their_cause():
     with pytest.raises(qrc.InputError, match="the rows are a series, and the loops set its window"):
         prepare({"device": "loops-sim", "shots": 10}, rows=Rows(U[:150], Y[:150]))
+    with pytest.raises(qrc.InputError, match="the loops set its window"):
+        qrc.Reservoir("loops-sim").run(U[:150], Y[:150])
+    with pytest.raises(qrc.InputError, match=r"shorter window\.$"):
+        qrc.Reservoir("loops-sim").run(U[:150], Y[:150], window=200)
     with pytest.raises(qrc.InputError, match="No pulse of a window of 5"):
         set_up(chip(loops={"delays": 5, "splitters": 1}), data={"window": 5})
 

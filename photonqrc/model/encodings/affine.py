@@ -7,6 +7,7 @@ r = squeezing + squeezing_gain @ drive
 phases = (phases + phase_gain @ (drive − ½)) mod 2π
 """
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Annotated, ClassVar, Self
 
@@ -66,7 +67,7 @@ class AffineEncoding(Encoding):
     scaling: Annotated[Scaling, AnyCase] = "auto"
 
     def encode(self, X: Floats, state: State) -> Circuits:
-        self._check_range(X)
+        self.check_range([X])
         settings = len(state["squeezing"]) + len(state.get("phases", ()))
         if len(X) * settings > MAX_SETTINGS:
             raise LimitError(
@@ -105,24 +106,30 @@ class AffineEncoding(Encoding):
         return kept
 
     def _project(self, X: Floats, drives: int, context: Context) -> Projection:
-        self._check_range(X)
+        self.check_range([X])
         if drives == X.shape[1]:
             return one_to_one(X, self.range or context.input_range, self.scaling)
         rng = stream(context.seed, "input matrix")
         return principal(X, drives, self.range, self.scaling, context.window, rng)
 
-    def _check_range(self, X: Floats) -> None:
+    def check_range(self, batches: Iterable[Floats]) -> None:
         """A range that the user gave is a promise about the inputs. Only a learnt one clips."""
-        if self.range is None or not X.size:
+        if self.range is None:
             return
         low, high = self.range
         slack = _ROUNDING * (high - low)
-        if X.min() < low - slack or X.max() > high + slack:
-            row, column = np.argwhere((low - slack > X) | (high + slack < X))[0]
+        least, most, done, first = np.inf, -np.inf, 0, ""
+        for X in batches:
+            least, most = X.min(initial=least), X.max(initial=most)
+            if not first and (least < low - slack or most > high + slack):
+                row, column = np.argwhere((low - slack > X) | (high + slack < X))[0]
+                first = f"Input {done + row} has {X[row, column]} in column {column}"
+            done += len(X)
+        if first:
             raise InputError(
-                f"Input {row} has {X[row, column]} in column {column}, beyond encoding.range = "
-                f"[{low:g}, {high:g}]; the inputs go from {X.min():g} to {X.max():g}. Widen the "
-                "range, or leave it out to have it learnt from the training rows."
+                f"{first}, beyond encoding.range = [{low:g}, {high:g}]; the inputs go from "
+                f"{least:g} to {most:g}. Widen the range, or leave it out to have it learnt from "
+                "the training rows."
             )
 
     @model_validator(mode="after")

@@ -12,12 +12,14 @@ from photonqrc.arrays import Complexes, Floats
 from photonqrc.blas import one_blas_thread
 from photonqrc.errors import InputError
 from photonqrc.model.abilities import as_sent, require_interferometer
+from photonqrc.model.encodings.affine import AffineEncoding
 from photonqrc.model.encodings.base import Context, Encoding, State
 from photonqrc.model.encodings.choice import BUILT_IN, FunctionEncoding, NamedEncoding
 from photonqrc.model.encodings.pulses import LOOP_DIMS, fit_pulses
 from photonqrc.model.unitary import UnitaryLike, resolve_unitary
 from photonqrc.seeds import stream
 from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.data import Examples
 from photonqrc.spec.experiment import is_haar
 from photonqrc.spec.profile import DeviceProfile
 from photonqrc.spec.setup import Encoder
@@ -126,6 +128,23 @@ class FittedEncoding:
                 "inputs. Return one for each row, with squeezing shaped (input, source)."
             )
         return circuits
+
+    def encode_all(self, examples: Examples) -> Circuits:
+        """`encode` for all inputs. A series goes in batches, since its windows may be huge."""
+        if examples.series is None:
+            return self.encode(examples.inputs)
+        if isinstance(self.encoding, AffineEncoding):
+            self.encoding.check_range(examples.batches())
+        parts: list[Circuits] = []
+        for rows in examples.batches():
+            try:
+                parts.append(self.encode(rows))
+            except InputError as refusal:
+                if not parts:
+                    raise
+                batch = f"In the batch whose row 0 is input {sum(map(len, parts)):,}"
+                raise type(refusal)(f"{batch}: {refusal}") from None
+        return Circuits.join(parts)
 
     def _response(self, X: Floats) -> Floats:
         """A few numbers that differ between encodings, since a run cannot store their code.

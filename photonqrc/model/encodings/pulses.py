@@ -1,9 +1,12 @@
 """An encoding on a chip with loops: each step of a window drives its own pulse, by one map."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from photonqrc.arrays import Floats
-from photonqrc.errors import InputError
+from photonqrc.errors import InputError, SeriesTooShort
 from photonqrc.model.encodings.affine import AffineEncoding
 from photonqrc.model.encodings.base import Context, Encoding, State
 from photonqrc.model.encodings.displacement import DisplacementEncoding
@@ -17,10 +20,15 @@ LOOP_DIMS = dict.fromkeys(("splitters", "loop_phases"), ("loop", "period"))
 _OF_LOOPS = ("transfer", *LOOP_DIMS)
 
 
-def with_window(data: Data, device: DeviceProfile, encoding: Encoding) -> Data:
-    """With loops the rows are a series, whose window is by default what the loops remember."""
-    if device.loops is None:
-        return data
+@contextmanager
+def loop_window(data: Data, device: DeviceProfile, encoding: Encoding | None) -> Iterator[Data]:
+    """The `data` to load inside: with loops a series, whose default window is what they remember.
+
+    `encoding` is None where the window is settled already, as by an earlier run.
+    """
+    if device.loops is None or encoding is None:
+        yield data
+        return
     if data.split == "random" or (data.task and "window" not in KEYS_OF_TASK[data.task]):
         rows = f'task "{data.task}" has' if data.task else 'split = "random" stands for'
         raise InputError(
@@ -29,7 +37,13 @@ def with_window(data: Data, device: DeviceProfile, encoding: Encoding) -> Data:
         )
     window = data.window or default_window(device, isinstance(encoding, DisplacementEncoding))
     require_pulses(device, window)
-    return data.changed(window=window)
+    try:
+        yield data.changed(window=window)
+    except SeriesTooShort as short:
+        if data.window:
+            raise
+        origin = "With delay loops the rows are a series, and the loops set its window."
+        raise SeriesTooShort(f"{short} {origin}") from None
 
 
 def fit_pulses(
