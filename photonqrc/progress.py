@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from html import escape
+from importlib import import_module
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress
@@ -14,6 +16,7 @@ from photonqrc.wording import duration, printable
 
 #: A log gets a line at most this often, in seconds.
 LOG_INTERVAL = 10.0
+CELL_INTERVAL = 0.2
 
 
 class Meter:
@@ -64,12 +67,36 @@ class _Log(Meter):
             self._write()
 
     def _write(self) -> None:
+        self.say(self._line())
+        self._logged, self._due = self._done, time.monotonic() + LOG_INTERVAL
+
+    def _line(self) -> str:
         done, total, elapsed = self._done, self._total, time.monotonic() - self._began
         line = f"{self._label}: {done:,.0f} of {total:,.0f} ({int(100 * done / total)}%)"
         if 0 < done < total and elapsed >= LOG_INTERVAL:
             line += f", about {duration(elapsed * (total - done) / done)} left"
-        self.say(f"{line}. {self.detail()}".rstrip())
-        self._logged, self._due = done, time.monotonic() + LOG_INTERVAL
+        return f"{line}. {self.detail()}".rstrip()
+
+
+class _Cell(_Log):
+    """A bar below a notebook's cell. Rich's own needs ipywidgets."""
+
+    def __init__(self, label: str, total: float) -> None:
+        super().__init__(label, total, from_start=True)
+        self._shown = import_module("IPython.display").DisplayHandle()
+        self._shown.display(self._content(), raw=True)
+
+    def close(self) -> None:
+        self._shown.update({"text/plain": "", "text/html": ""}, raw=True)
+
+    def _write(self) -> None:
+        self._due = time.monotonic() + CELL_INTERVAL
+        self._shown.update(self._content(), raw=True)
+
+    def _content(self) -> dict[str, str]:
+        line = self._line()
+        bar = f'<progress value="{self._done}" max="{self._total}"></progress>'
+        return {"text/plain": line, "text/html": f"{bar} {escape(line)}"}
 
 
 @contextmanager
@@ -80,12 +107,12 @@ def progress_bar(
     console = Console(stderr=True)
     if not (show and total > 0):
         yield Meter()
-    elif console.is_interactive or console.is_jupyter:
+    elif console.is_interactive and not console.is_jupyter:
         with _Bar(console=console, transient=True) as bar:
             bar.add_task(label, total=total)
             yield bar
     else:
-        log = _Log(label, total, log_from_start)
+        log = _Cell(label, total) if console.is_jupyter else _Log(label, total, log_from_start)
         try:
             yield log
         finally:

@@ -1,6 +1,7 @@
 """A simulated reservoir in memory, which is also a scikit-learn transformer."""
 
 import warnings
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -27,12 +28,23 @@ from photonqrc.model.sampling import check_cost, sample_counts
 from photonqrc.model.unitary import UnitaryLike, resolve_transfer
 from photonqrc.seeds import new_seed, stream
 from photonqrc.simulation import require_simulator
+from photonqrc.spec.base import in_lower_case
+from photonqrc.spec.chip_rows import chip_rows
 from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.data import TIME_KEYS, Examples
 from photonqrc.spec.design import Design
-from photonqrc.spec.experiment import MAX_SHOTS, Experiment, is_haar
+from photonqrc.spec.experiment import (
+    MAX_SHOTS,
+    Experiment,
+    ExperimentLike,
+    is_haar,
+    load_experiment,
+    reservoir_rows,
+)
 from photonqrc.spec.profile import DeviceLike, load_profile
 from photonqrc.store.calibrations import twin_in_force
+from photonqrc.summary import Summarised
+from photonqrc.wording import counted
 
 if TYPE_CHECKING:
     from photonqrc.run import Run
@@ -41,7 +53,7 @@ _DEFINING = ("device", "unitary", "transfer", "encoding", "design", "seed")
 _NESTED = "encoding__"
 
 
-class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A device, a unitary and an encoding, as in an experiment file.
 
     `fit` learns the scaling of the inputs. `exact` and `sample` need no `fit`: they learn it from
@@ -89,10 +101,32 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.n_features = n_features
         self.seed = seed
 
+    @classmethod
+    def from_experiment(cls, experiment: ExperimentLike, **params: Any) -> Self:
+        """The unfitted reservoir of an experiment, such as one from `photonqrc.design`.
+
+        It takes all settings but `[data]`. `params` replace them. An experiment holds only its
+        device's name, so give `device` again if that was a profile made in Python.
+
+        >>> qrc.Reservoir.from_experiment("paper", shots=1000).encoding
+        {'kind': 'squeezing', 'max_db': 2.6}
+        """
+        given = load_experiment(experiment)
+        if given.reservoir is not None:
+            raise InputError(
+                f"This experiment takes its reservoir from the stored run {given.reservoir}, which "
+                "a Reservoir cannot do. Use photonqrc.acquire."
+            )
+        return cls(**{k: getattr(given, k) for k in (*_DEFINING, "shots", "max_order")} | params)
+
     def __setattr__(self, name: str, value: Any) -> None:
         # Another unitary is another reservoir: `exact` must not go on with the old one.
         if name in _DEFINING:
             self.__dict__.pop("encoding_", None)
+        # scikit-learn prints every parameter, and a profile hides the keys that a dict would show.
+        is_table = name == "device" and isinstance(value, Mapping)
+        if is_table and in_lower_case(value).keys() & {"options", "remote"}:
+            value = load_profile(value)
         super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -270,6 +304,29 @@ class Reservoir(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self, "encoding_")
         return np.array(self._feature_set().names, object)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """In place of scikit-learn's diagram, which a Pipeline still draws."""
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        is_fitted = self.__sklearn_is_fitted__()
+        rows: dict[str, Any] = {}
+        try:
+            profile = self.profile_ if is_fitted else load_profile(self.device)
+            rows["device"] = f"{profile.name}, {counted(profile.modes, 'mode')}"
+            rows |= dict(chip_rows(profile)) | reservoir_rows(self)
+            if is_fitted:
+                rows["encoding"] = self.encoding_.encoding.describe(self.encoding_.state)
+                rows["input columns"] = self.n_features_in_
+                rows["features"] = f"{len(self.get_feature_names_out()):,} {self.features}"
+        except InputError as mistake:
+            rows["problem"] = str(mistake)
+        rows["shots per input"] = "none: exact features" if self.shots is None else self.shots
+        seed = self.seed_ if is_fitted else self.seed
+        rows["seed"] = "drawn when it is fitted" if seed is None else str(seed)
+        designed = self.design._summary()[1] if isinstance(self.design, Design) else ()
+        return f"Reservoir, {'fitted' if is_fitted else 'not fitted'}", [*rows.items(), *designed]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoding_")

@@ -35,9 +35,11 @@ from photonqrc.store.shots_in_use import in_view, possible_shots
 from photonqrc.store.view import Viewed
 from photonqrc.store.writer import copy_run
 from photonqrc.store.yields import Yields, condition_attrs
+from photonqrc.summary import Rows, Summarised
+from photonqrc.wording import counted
 
 
-class Run:
+class Run(Summarised):
     """The shots and set-up of a run, as they stood when it was opened.
 
     Analyses read through `counts_of`, which omits what is excluded, not selected or impossible.
@@ -341,10 +343,18 @@ class Run:
     def __repr__(self) -> str:
         origin = "simulated " if self.setup.record.simulated else ""
         return (
-            f"<Run {self.path or 'in memory'}: {len(self.examples):,} inputs, "
-            f"{sum(self.shots_stored.tolist()):,} {origin}shots of {self.profile.modes} modes"
+            f"<Run {self.path or 'in memory'}: {counted(len(self.examples), 'input')}, "
+            f"{sum(self.shots_stored.tolist()):,} {origin}shots of "
+            f"{counted(self.profile.modes, 'mode')}"
             f"{self.left_out.note and '. '}{self.left_out.note}>"
         )
+
+    def _summary(self) -> tuple[str, Rows]:
+        """The rows of `photonqrc info` that need no shot to be read."""
+        from photonqrc.acquisition.status import run_facts, summary_rows
+
+        (_, place), *rows = summary_rows(run_facts(self), whole=True)
+        return f"Run {place}", rows
 
     def exact(
         self,

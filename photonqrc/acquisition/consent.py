@@ -1,6 +1,9 @@
 """Asking before chip time is spent."""
 
 import sys
+from contextlib import suppress
+
+from rich.console import Console
 
 from photonqrc.acquisition.schedule import Request
 from photonqrc.devices.contract import Description
@@ -32,14 +35,23 @@ class Consent:
             f"This sends {counted(jobs, 'job')} and {counted(shots, 'shot')} to device "
             f'"{self._profile.name}": {chip_time} of chip time, not counting time in queues.'
         )
-        if not self._yes and not (sys.stdin and sys.stdin.isatty()):
-            raise Declined(
-                f"{cost}\nThere is no terminal to ask on, so nothing was sent. "
-                "Add --yes (in Python, yes=True) to go ahead, or try it with --dry-run."
-            )
-        print(cost, file=sys.stderr)
-        if not self._yes:
-            print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise Declined("Nothing was sent.")
+        if self._yes:
+            print(cost, file=sys.stderr)
+        elif _answer(cost).strip().lower() not in ("y", "yes"):
+            raise Declined("Nothing was sent.")
         self._given = True
+
+
+def _answer(cost: str) -> str:
+    question = f"{cost}\nGo ahead? [y/N] "
+    if Console().is_jupyter:
+        # A notebook that is run by a script has nobody to ask.
+        with suppress(NotImplementedError, EOFError):
+            return input(question)
+    elif sys.stdin and sys.stdin.isatty():
+        print(question, end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline()
+    raise Declined(
+        f"{cost}\nThere is no terminal to ask on, so nothing was sent. "
+        "Add --yes (in Python, yes=True) to go ahead, or try it with --dry-run."
+    )

@@ -6,6 +6,7 @@ from typing import Any
 from photonqrc.acquisition.journal import pending_jobs
 from photonqrc.acquisition.loop_facts import loop_facts, loop_rows
 from photonqrc.acquisition.rates import mean_rates, rate_rows
+from photonqrc.counts.set_aside import SetAside
 from photonqrc.data.targets import with_kind
 from photonqrc.errors import InputError
 from photonqrc.model.encodings.choice import clipped_inputs
@@ -43,6 +44,12 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
     aside = run.screened().set_aside if verify or is_small or not run.is_screened else None
     if verify:
         run.verify()
+    rates = _rates(run) if verify or is_small else None
+    return run_facts(run, aside) | {"rates": rates, "verified": verify}
+
+
+def run_facts(run: Run, aside: SetAside | None = None) -> dict[str, Any]:
+    """`run_info` with no shot read, unless `aside` says that they have been screened."""
     setup, record, blocks = run.setup, run.setup.record, run.stored.blocks
     examples, targets = setup.examples, setup.examples.targets
     held = run.stored.shots_good()
@@ -80,7 +87,7 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
         **(run.post_selection() if aside else condition_attrs(run.viewed)),
         "modes_excluded": list(run.left_out.modes),
         "exclusions": exclusion_facts(run.stored),
-        "rates": _rates(run) if verify or is_small else None,
+        "rates": None,
         "complete": asked is None or bool((held >= setup.shots_due(asked)).all()),
         "pending_jobs": [
             {
@@ -101,7 +108,7 @@ def run_info(run: RunLike, *, verify: bool = True) -> dict[str, Any]:
         "created": run.stored.first_record.written.isoformat(timespec="seconds"),
         "versions": record.versions,
         "provenance": record.provenance,
-        "verified": verify,
+        "verified": False,
     }
 
 

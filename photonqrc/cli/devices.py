@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 def devices(as_json: Json = False) -> None:
     """List the available device profiles, and the age of their calibration."""
     from photonqrc.errors import InputError
+    from photonqrc.spec.chip_rows import chip_facts
     from photonqrc.spec.lookup import named_files
     from photonqrc.spec.profile import load_profile
 
@@ -27,8 +28,7 @@ def devices(as_json: Json = False) -> None:
             rows.append((name, str(error)))
             continue
         file = "built in" if path.is_absolute() else str(path)
-        detectors = "pixels" if any(chip.detectors.pixels) else chip.detectors.kind
-        row = (name, chip.driver, chip.modes, chip.sources.kind, detectors, file)
+        row = (name, *chip_facts(chip).values(), file)
         facts, words = _calibration(chip)
         rows.append((*row, words))
         listed.append(dict(zip(columns, row, strict=True)) | {"calibration": facts})

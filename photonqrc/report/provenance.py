@@ -1,16 +1,13 @@
 """The report's account of the set-up, and of where the shots came from."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from photonqrc.acquisition.status import summary_rows
 from photonqrc.model.encodings.choice import BUILT_IN, stored_encoding
 from photonqrc.report.section import Section
 from photonqrc.run import Run
-from photonqrc.spec.identity import beyond_nominal
-from photonqrc.spec.parts import PARAMETERS
-from photonqrc.spec.profile import DeviceProfile
+from photonqrc.spec.chip_rows import chip_rows
 from photonqrc.spec.setup import Setup
 from photonqrc.wording import counted
 
@@ -23,7 +20,7 @@ def provenance_section(run: Run, facts: dict[str, Any]) -> Section:
     rows = [row for row in summary_rows(facts, whole=True) if row[0] != "run"]
     described = []
     if run.setup.circuits is not None:
-        described += _chip_rows(record.twin)
+        described += chip_rows(record.twin)
     if encoder is not None:
         described.append(("encoding", _encoding(run.setup)))
     if record.experiment is not None:
@@ -51,30 +48,6 @@ def provenance_section(run: Run, facts: dict[str, Any]) -> Section:
     if not facts["shots_total"]:
         section.notes.append("This run has no shots yet.")
     return section
-
-
-def _span(values: Sequence[float]) -> str:
-    low, high = min(values), max(values)
-    return f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
-
-
-def _chip_rows(chip: DeviceProfile) -> list[tuple[str, str]]:
-    detectors = "click" if chip.detectors.kind == "click" else "number-resolving"
-    if any(chip.detectors.pixels):
-        detectors = "click, by pixel" + ("" if all(chip.detectors.pixels) else f", or {detectors}")
-    ports = f", at the ports {', '.join(map(str, chip.ports))}" * (chip.n_beams < chip.modes)
-    sources = f"{chip.n_sources} {chip.sources.kind}{ports}"
-    imperfections = beyond_nominal(chip.imperfections())
-    return [
-        ("sources", f"one, of {chip.n_sources} pulses in a shot" if chip.loops else sources),
-        ("detectors", detectors),
-        *((PARAMETERS[key].label, _span(each)) for key, each in imperfections.items()),
-        *(
-            []
-            if imperfections
-            else [("imperfections", "none" + " but the loops' loss" * bool(chip.loops))]
-        ),
-    ]
 
 
 def _encoding(setup: Setup) -> str:

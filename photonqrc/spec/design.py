@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue, field_validator
 from photonqrc.arrays import Bools, Floats, Ints
 from photonqrc.spec.base import AnyCase, Frozen, Number, Whole
 from photonqrc.spec.data import Examples
+from photonqrc.summary import Rows, Summarised
 
 Vary = Literal["all", "circuit", "inputs"]
 Aim = Literal["score", "capacity"]
@@ -33,7 +34,7 @@ class DesignOptions(Frozen):
     seed: Whole = Field(default=0, ge=0, lt=2**63)
 
 
-class Design(DesignOptions):
+class Design(DesignOptions, Summarised):
     #: The name of the experiment's file, of its device, and where the twin's values came from.
     origin: str | None = None
     device: str
@@ -86,6 +87,13 @@ class Design(DesignOptions):
         """As a run's record holds it. The run has the settings among its arrays."""
         return self.changed(settings={}, columns=())
 
+    def __repr__(self) -> str:
+        return f"<Design for {self.shots:,} shots per input: {_gain(vars(self))}>"
+
+    def _summary(self) -> tuple[str, Rows]:
+        kept = [("kept as given", "no design did better on the validation rows")]
+        return "Design", [*design_rows(vars(self)), *kept * (not self.improved)]
+
     @property
     def _seen(self) -> NDArray[np.bytes_]:
         return np.frombuffer(bytes.fromhex(self.rows_seen), _MARK)
@@ -115,8 +123,12 @@ def design_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         f"the {what}, for the {facts['goal']} at {facts['shots']:,} shots per input{origin}",
     )
     yield "", f"{facts['parameters']:,} parameters, on {facts['device']}: {facts['twin']}"
+    yield "", _gain(facts)
+
+
+def _gain(facts: Mapping[str, Any]) -> str:
     title = MEASURE_TITLES[facts["measure"]]
-    yield "", f"validation {title} from {facts['before']:.4g} to {facts['after']:.4g}"
+    return f"validation {title} from {facts['before']:.4g} to {facts['after']:.4g}"
 
 
 def row_marks(examples: Examples) -> NDArray[np.bytes_]:

@@ -14,6 +14,8 @@ from photonqrc.spec.base import Frozen, Number, Whole, in_lower_case, read_toml
 from photonqrc.spec.data import SERIES_KEYS, Data
 from photonqrc.spec.design import Design
 from photonqrc.spec.lookup import is_path, locate, project_of
+from photonqrc.summary import Rows, Summarised, keys_text
+from photonqrc.wording import counted
 
 MAX_SHOTS = 10**13
 DB_PER_R = 20 / math.log(10)
@@ -49,7 +51,7 @@ def is_haar(unitary: Any) -> bool:
     return isinstance(unitary, str) and unitary.lower() == "haar"
 
 
-class Experiment(Frozen):
+class Experiment(Frozen, Summarised):
     """The settings of an experiment file.
 
     `acquire`, `design` and `plan` take one in place of a file. `shots` are per input.
@@ -92,6 +94,26 @@ class Experiment(Frozen):
         given = {key: getattr(self, key) for key in ("unitary", "transfer")}
         arrays = {key: "array" for key, each in given.items() if not isinstance(each, str | None)}
         return self.model_copy(update=arrays | {"design": self.design and self.design.storable()})
+
+    def __repr__(self) -> str:
+        designed = "" if self.design is None else ", designed"
+        return f"<Experiment on {self.device}: {counted(self.shots, 'shot')} per input{designed}>"
+
+    def _summary(self) -> tuple[str, Rows]:
+        data = {k: v for k, v in self.data if k in self.data.model_fields_set and v is not None}
+        rows = {
+            "device": self.device,
+            "shots per input": self.shots,
+            "seed": "drawn when it is run" if self.seed is None else str(self.seed),
+            "data": keys_text(data) or "given in Python",
+            "reservoir of": self.reservoir,
+            **({} if self.reservoir else reservoir_rows(self)),
+            "highest order": self.max_order,
+            "note": self.notes,
+        }
+        given = [(name, value) for name, value in rows.items() if value is not None]
+        title = "Experiment" if self.source is None else f"Experiment {self.source.name}"
+        return title, [*given, *(self.design._summary()[1] if self.design else ())]
 
     @model_validator(mode="after")
     def _design_stands_alone(self) -> Self:
@@ -162,3 +184,19 @@ def listed_names(settings: Mapping[str, Any]) -> list[str]:
         if isinstance(given := settings.get(key), list | tuple)
         and (key == "device" or not given or any(isinstance(each, str | Path) for each in given))
     ]
+
+
+def reservoir_rows(given: Any) -> dict[str, str]:
+    """The encoding and the interferometer that an `Experiment` or a `Reservoir` asks for."""
+    encoding = given.encoding or {}
+    if isinstance(encoding, Mapping):
+        encoding = keys_text(encoding) or "the device's default"
+    elif not isinstance(encoding, str):
+        encoding = f"your own: {getattr(encoding, '__name__', type(encoding).__name__)}"
+    key = "unitary" if given.transfer is None else "transfer"
+    matrix = getattr(given, key)
+    words = str(matrix) if isinstance(matrix, str | Path) else f"a given {key} matrix"
+    if is_haar(matrix):
+        is_designed = given.design is not None and given.design.settings
+        words = "from the design" if is_designed else "random, unless set by device or encoding"
+    return {"encoding": encoding, "interferometer": words}

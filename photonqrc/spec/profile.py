@@ -21,6 +21,8 @@ from photonqrc.spec.parts import (
     Sources,
     Transmission,
 )
+from photonqrc.summary import Rows, Summarised
+from photonqrc.wording import counted
 
 SIMULATOR = "simulator"
 DEFAULT_TARGET = "X8_01"
@@ -40,7 +42,7 @@ class Remote(Frozen):
     settle_seconds: Number = Field(15.0, ge=0)
 
 
-class DeviceProfile(FromFile):
+class DeviceProfile(FromFile, Summarised):
     """A chip. Each per-mode or per-source value is a tuple of one value for all, or one each.
 
     >>> chip = qrc.DeviceProfile(driver="simulator", modes=3, transmission={"output": 0.8})
@@ -222,6 +224,18 @@ class DeviceProfile(FromFile):
     def unselected(self) -> Self:
         """The same chip with every pulse kept."""
         return self.with_imperfections({"detectors.min_photons": 0})
+
+    def __repr__(self) -> str:
+        """Without `options` and `remote`, which may hold a secret or the lab's addresses."""
+        built = f"{counted(self.modes, 'mode')}, {self.sources.kind} sources"
+        return f"<DeviceProfile {self.name}: {built}, driver {self.driver}>"
+
+    __str__ = __repr__
+
+    def _summary(self) -> tuple[str, Rows]:
+        from photonqrc.spec.chip_rows import profile_rows
+
+        return f"Device {self.name}", profile_rows(self)
 
     @model_validator(mode="after")
     def _loops_fit(self) -> Self:
