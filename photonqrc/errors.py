@@ -17,7 +17,7 @@ class InputError(PhotonQRCError, ValueError):
 
     >>> qrc.Circuits([0.1, 0.2])
     Traceback (most recent call last):
-    photonqrc.errors.InputError: Circuits need squeezing, and one of unitary, phases and transfer.
+    photonqrc.errors.InputError: Circuits need one of unitary, phases and transfer.
     """
 
 

@@ -43,6 +43,11 @@ class Run(Summarised):
     """The shots and set-up of a run, as they stood when it was opened.
 
     Analyses read through `counts_of`, which omits what is excluded, not selected or impossible.
+
+    Get one from `acquire`, `open_run`, `import_shots` or `Reservoir.run`.
+
+    >>> qrc.Reservoir("sim5", seed=1).run(np.eye(5), shots=100)
+    <Run in memory: 5 inputs, 500 simulated shots of 5 modes>
     """
 
     def __init__(self, stored: StoredRun, *, screen: bool = True, view: View | None = None) -> None:
@@ -53,7 +58,14 @@ class Run(Summarised):
         self._screened: Screened | None = None
 
     def reopen(self) -> None:
-        """Catch up with the folder: its new shots, notes and exclusions."""
+        """Catch up with the folder: its new shots, notes and exclusions.
+
+        >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+        >>> longer = qrc.acquire("iris", "iris.zarr", shots=200)
+        >>> run.reopen()
+        >>> int(run.shots_stored[0])
+        200
+        """
         for name, member in vars(Run).items():
             if isinstance(member, cached_property):
                 vars(self).pop(name, None)
@@ -62,18 +74,29 @@ class Run(Summarised):
 
     @property
     def path(self) -> Path | str | None:
-        """The run's folder or URL; None for a run in memory."""
+        """The run's folder or URL; None for a run in memory.
+
+        >>> qrc.open_run(qrc.Counts.from_shots([[1, 0]])).save("one.zarr").path.name
+        'one.zarr'
+        """
         return None if isinstance(self.stored.folder, MemoryFolder) else self.stored.path
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """The run's path as text, or a name for a run in memory.
+
+        >>> qrc.open_run(qrc.Counts.from_shots([[1, 0]])).save("one.zarr").name
+        'one.zarr'
+        """
         return str(self.stored.path)
 
     def save(self, path: str | Path) -> "Run":
         """Write the run to a new folder, and open it there.
 
         A view is saved with all shots of its run, and opens as the same view.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> assert run.save("mine.zarr").features().equals(run.features())
         """
         view = None if self.viewed.view == View() else self.viewed.view
         copy_run(self.stored, path, **({} if view == self.setup.record.view else {"view": view}))
@@ -93,11 +116,20 @@ class Run(Summarised):
         or from the first to the second of two. Features are then means over those shots.
 
             run.select(modes=[0, 1, 3], photons=(2, 4)).features()
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> run.select(photons=1).shots(0).values.tolist()
+        [[1, 0], [1, 0]]
         """
         return self.through(self.viewed.narrowed(inputs, modes, between, photons))
 
     def unselected(self) -> "Run":
-        """The whole run behind a view. Its exclusions still hold."""
+        """The whole run behind a view. Its exclusions still hold.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> run.select(modes=[1]).unselected().modes
+        (0, 1)
+        """
         return self.through(View())
 
     def through(self, view: View) -> "Run":
@@ -105,28 +137,52 @@ class Run(Summarised):
 
     @property
     def profile(self) -> DeviceProfile:
+        """The profile of the chip that took the shots.
+
+        >>> qrc.Reservoir("sim5-lossy", seed=1).run(np.eye(5), shots=100).profile.name
+        'sim5-lossy'
+        """
         return self.setup.record.profile
 
     @property
     def examples(self) -> Examples:
-        """Of the whole run, so that an input's number is its row."""
+        """The data: `inputs` (input, column), `targets`, and `is_train` (input,).
+
+        They are those of the whole run, also in a view, so that an input's number is its row.
+
+        >>> qrc.Reservoir("sim5", seed=1).run(np.eye(5)[:4], shots=100).examples.inputs.shape
+        (4, 5)
+        """
         return self.setup.examples
 
     @property
     def inputs(self) -> Ints:
-        """The numbers of the inputs in view."""
+        """The numbers of the inputs in view.
+
+        >>> qrc.Reservoir("sim5", seed=1).run(np.eye(5), shots=100).select(inputs=[1, 3]).inputs
+        array([1, 3])
+        """
         return np.flatnonzero(self.viewed.circuits[: len(self.examples)])
 
     @property
     def modes(self) -> tuple[int, ...]:
-        """The numbers of the detectors that are in view and not excluded."""
+        """The numbers of the detectors that are in view and not excluded.
+
+        >>> qrc.open_run(qrc.Counts.from_shots([[1, 0, 2]])).select(modes=[0, 2]).modes
+        (0, 2)
+        """
         if not self.viewed.modes:
             raise InputError(f"{self.name} has no detector left. {self.left_out.note}")
         return self.viewed.modes
 
     @property
     def left_out(self) -> LeftOut:
-        """What is excluded or not selected. No shot is read for this."""
+        """What is excluded or not selected. No shot is read for this.
+
+        >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+        >>> qrc.exclude(run, inputs=[0, 1], why="the shutter was closed").left_out.shots
+        200
+        """
         return self.viewed.left_out
 
     def screened(self, scheduler: "Scheduler | None" = None) -> Screened:
@@ -142,6 +198,11 @@ class Run(Summarised):
         """The impossible shots, and `left_out`. The first analysis to ask warns of them.
 
         It refuses where too many shots are impossible.
+
+        >>> shots = np.random.default_rng(0).poisson(0.1, (10_000, 2))
+        >>> shots[7] = 255  # a glitch of the electronics
+        >>> qrc.open_run(qrc.Counts.from_shots(shots)).set_aside.shots
+        1
         """
         self.screened().set_aside.announce()
         return self.screened().set_aside
@@ -194,6 +255,10 @@ class Run(Summarised):
         """What analyses read: the shots in use of all circuits, or of some, numbered in turn.
 
         It has a column for each of `modes`.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[[1, 0], [2, 1]], [[0, 0], [1, 1]]]))
+        >>> qrc.estimate(run.counts_of([1]), max_order=1)["mean"].values
+        array([[0.5, 0.5]])
         """
         self._warn_if_outdated()
         whole = replace(self.screened(), set_aside=self.set_aside)
@@ -231,7 +296,12 @@ class Run(Summarised):
 
     @property
     def counts(self) -> Screened:
-        """The shots in use of the data circuits, read as they are needed."""
+        """The shots in use of the data circuits, read as they are needed.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> qrc.estimate(run.counts, max_order=1)["mean"].values
+        array([[1.  , 0.25]])
+        """
         return self.counts_of(range(len(self.examples)))
 
     def _holding_input(self, input: int) -> Screened:
@@ -246,12 +316,22 @@ class Run(Summarised):
 
     @cached_property
     def shots_stored(self) -> Ints:
-        """The number of shots of each input, excluded ones included."""
+        """The number of shots of each input, excluded ones included.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[[1, 0], [2, 1]], [[0, 0], [1, 1]]]))
+        >>> run.select(inputs=[1]).shots_stored
+        array([2, 2])
+        """
         return shots_by_circuit(self.stored.select(range(len(self.examples))))
 
     @cached_property
     def shots_kept(self) -> Ints:
-        """The number of shots of each input that analyses use: 0 for one that is not in view."""
+        """The number of shots of each input that analyses use: 0 for one that is not in view.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[[1, 0], [2, 1]], [[0, 0], [1, 1]]]))
+        >>> run.select(inputs=[1]).shots_kept
+        array([0, 2])
+        """
         return shots_by_circuit(self.counts)
 
     def require_shots(self, advice: str = "Run its experiment again.") -> None:
@@ -264,14 +344,21 @@ class Run(Summarised):
         raise InputError(f"{self.name} has no shots yet. {advice}")
 
     def verify(self) -> None:
-        """Check all that is stored, reading no shot twice. Raises a `StoreError` at any damage."""
+        """Check all that is stored, reading no shot twice. Raises a `StoreError` at any damage.
+
+        >>> assert qrc.acquire("iris", "iris.zarr", shots=100).verify() is None  # undamaged
+        """
         unread = np.ones(len(self.stored.blocks), bool)
         if self.is_screened:
             unread[self.screened().blocks] = False
         self.stored.verify(shots=unread)
 
     def order(self, max_order: int | None = None) -> int:
-        """The highest feature order: the one given, else the experiment's, else the default."""
+        """The highest feature order: the one given, else the experiment's, else the default.
+
+        >>> qrc.Reservoir("sim5", max_order=2, seed=1).run(np.eye(5), shots=100).order()
+        2
+        """
         return self.feature_chooser.order(max_order)
 
     def feature_set(
@@ -316,6 +403,12 @@ class Run(Summarised):
         `features` is "moments", "covariances" or "patterns". Of patterns, `outside` is the share of
         each input's shots that gave none of them. Under post-selection, the result also has
         `yields()`. With `scheduler`, a Dask client or its address, workers read the shots.
+
+        The result is that of `estimate`, with `mean` and `stderr`.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> run.features()["mean"].sel(feature="n0*n1").item()
+        0.5
         """
         self.screened(scheduler)
         chosen = self.feature_set(features, max_order, n_features)
@@ -333,11 +426,22 @@ class Run(Summarised):
         """One input's shots over (shot, mode): in time order, where that was kept.
 
         Exclusions and the view hold, but impossible shots are still there.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[[1, 0], [2, 1]], [[0, 0], [1, 1]]]))
+        >>> run.shots(1).values.tolist()
+        [[0, 0], [1, 1]]
         """
         return shots_of_input(self._holding_input(input), input)
 
     def histogram(self, input: int) -> xr.Dataset:
-        """One input's distinct patterns among `shots(input)`, and the number of shots of each."""
+        """One input's distinct patterns among `shots(input)`, and the number of shots of each.
+
+        It has `pattern` over (row, mode) and `shots` over (row), with the commonest first.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> run.histogram(0)["shots"].values.tolist()
+        [2, 1, 1]
+        """
         return histogram_of_input(self._holding_input(input), input)
 
     def __repr__(self) -> str:
@@ -366,6 +470,10 @@ class Run(Summarised):
         """The model's features for the stored circuits, over (input, feature).
 
         They are conditioned on the same post-selection as the shots.
+
+        >>> run = qrc.Reservoir("sim5", seed=1).run(np.eye(5), shots=100_000)
+        >>> measured = run.features(max_order=1)
+        >>> assert (abs(measured["mean"] - run.exact(max_order=1)) < 4 * measured["stderr"]).all()
         """
         chosen, inputs = self.feature_set(features, max_order, n_features), self.inputs
         table = chosen.labelled(self.exact_of(inputs, chosen))
@@ -393,6 +501,10 @@ def open_run(run: RunLike, *, screen: bool = True) -> Run:
     """Open a stored run for reading. Without `screen`, analyses use impossible shots too.
 
     `Counts` become a run in memory, as if they were imported with no inputs or targets.
+
+    >>> run = qrc.acquire("iris", "iris.zarr", shots=100)
+    >>> qrc.open_run("iris.zarr")
+    <Run iris.zarr: 150 inputs, 15,000 simulated shots of 5 modes>
     """
     if isinstance(run, Run):
         return run if screen else Run(run.stored, screen=False, view=run.viewed.view)

@@ -42,6 +42,10 @@ def estimate(
 
     Shots that the others make impossible are left out with a warning, unless `screen` is false.
     The attribute `shots_set_aside` counts them, and `set_aside` names them.
+
+    >>> features = qrc.estimate(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+    >>> features["feature"].values.tolist(), features["mean"].values.tolist()
+    (['n0', 'n1', 'n0*n1'], [[1.0, 0.25, 0.5]])
     """
     if not hasattr(counts, "batches"):
         raise InputError(

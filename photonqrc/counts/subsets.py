@@ -25,6 +25,12 @@ class Subset:
     Parts 0, 1, … with the same `shots` and `seed` never overlap: each is drawn from what the
     earlier ones left. An input's shots are first shared out among its blocks, and then among each
     block's rows, so the draw depends neither on batches and threads nor on other inputs' blocks.
+
+    >>> from photonqrc.counts.subsets import Subset
+    >>> counts = qrc.Counts.from_shots([[0], [1], [1], [2]])
+    >>> halves = [qrc.estimate(Subset(counts, 2, seed=0, part=k))["mean"].item() for k in (0, 1)]
+    >>> sum(halves) / 2  # together they hold each shot once
+    1.0
     """
 
     def __init__(self, source: BlockSource, shots: int, seed: int, part: int = 0) -> None:
@@ -55,6 +61,13 @@ class Subset:
         self.block_shots: Ints = self._block_shares[-1]
 
     def batches(self) -> Iterator[Counts]:
+        """The drawn shots as `Counts`, a few blocks at a time.
+
+        >>> from photonqrc.counts.subsets import Subset
+        >>> subset = Subset(qrc.Counts.from_shots([[0], [1], [1], [2]]), 3, seed=0)
+        >>> [batch.block_shots.tolist() for batch in subset.batches()]
+        [[3]]
+        """
         done = 0
         for batch in self.source.batches():
             blocks = slice(done, done + len(batch.block_circuit))

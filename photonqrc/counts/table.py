@@ -15,11 +15,18 @@ from photonqrc.counts.checks import MAX_COUNT as MAX_COUNT
 from photonqrc.counts.given import stacked_shots
 from photonqrc.counts.shots import Block, labelled_histogram, labelled_shots
 from photonqrc.errors import InputError
+from photonqrc.wording import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
-    """A histogram for each block or, where a block is ordered, its shots one by one in time."""
+    """A histogram for each block or, where a block is ordered, its shots one by one in time.
+
+    A block is the shots of one circuit from one job.
+
+    >>> qrc.Counts.from_shots([[1, 0], [0, 2], [1, 0]])
+    <Counts: 1 input, 2 modes, 3 shots per input, in time order in 3 rows>
+    """
 
     #: (row, mode)
     pattern: Patterns
@@ -39,6 +46,11 @@ class Counts:
 
     @property
     def modes(self) -> int:
+        """The number of detectors.
+
+        >>> qrc.Counts.from_shots([[1, 0], [0, 2], [1, 0]]).modes
+        2
+        """
         return int(self.pattern.shape[1])
 
     def pulses(self) -> Floats:
@@ -48,6 +60,11 @@ class Counts:
 
     @cached_property
     def block_shots(self) -> Ints:
+        """(block,): the number of shots in each block.
+
+        >>> qrc.Counts.from_shots(np.zeros((2, 10, 3), int)).block_shots
+        array([10, 10])
+        """
         shots = np.diff(self.block_edges).astype(np.int64)
         if not self.block_ordered.all():
             filled = shots > 0
@@ -55,6 +72,11 @@ class Counts:
         return shots
 
     def batches(self) -> Iterator["Counts"]:
+        """These counts as one batch. A stored run yields many, so the same loop reads both.
+
+        >>> [len(batch.pattern) for batch in qrc.Counts.from_shots([[1, 0], [0, 2]]).batches()]
+        [2]
+        """
         yield self
 
     def kernel_arrays(self) -> tuple[Patterns, Ints, Ints]:
@@ -88,11 +110,20 @@ class Counts:
         )
 
     def shots(self, input: int = 0, *, seed: int = 0) -> xr.DataArray:
-        """An input's shots over (shot, mode). A histogram's come in a seeded random order."""
+        """An input's shots over (shot, mode). A histogram's come in a seeded random order.
+
+        >>> qrc.Counts.from_shots([[[1, 0]], [[0, 2]]]).shots(1).values.tolist()
+        [[0, 2]]
+        """
         return shots_of_input(self, input, seed=seed)
 
     def histogram(self, input: int = 0) -> xr.Dataset:
-        """An input's distinct patterns, commonest first: `pattern` (row, mode), `shots` (row)."""
+        """An input's distinct patterns, commonest first: `pattern` (row, mode), `shots` (row).
+
+        >>> histogram = qrc.Counts.from_shots([[1, 0], [0, 2], [1, 0]]).histogram()
+        >>> histogram["pattern"].values.tolist(), histogram["shots"].values.tolist()
+        ([[1, 0], [0, 2]], [2, 1])
+        """
         return histogram_of_input(self, input)
 
     def __repr__(self) -> str:
@@ -102,8 +133,8 @@ class Counts:
         ordered = self.block_ordered
         form = "in time order" if ordered.all() else "mixed" if ordered.any() else "as histograms"
         return (
-            f"<Counts: {self.n_circuits:,} inputs, {self.modes} modes, {each} shots per input, "
-            f"{form} in {len(self.pattern):,} rows>"
+            f"<Counts: {counted(self.n_circuits, 'input')}, {counted(self.modes, 'mode')}, "
+            f"{each} shots per input, {form} in {counted(len(self.pattern), 'row')}>"
         )
 
     @classmethod
@@ -111,6 +142,9 @@ class Counts:
         """A checked copy of shots in time order, shaped (shot, mode) or (input, shot, mode).
 
         A list of (shot, mode) arrays may have a different number of shots for each input.
+
+        >>> qrc.Counts.from_shots([np.zeros((10, 3), int), np.ones((20, 3), int)]).block_shots
+        array([10, 20])
         """
         pattern, each = stacked_shots(shots)
         inputs = len(each)
@@ -125,7 +159,12 @@ class Counts:
 
     @classmethod
     def join(cls, parts: Sequence["Counts"]) -> Self:
-        """The blocks of all `parts`, in order, each still with its own circuit number."""
+        """The blocks of all `parts`, in order, each still with its own circuit number.
+
+        >>> early, late = qrc.Counts.from_shots([[1, 0]]), qrc.Counts.from_shots([[0, 2]])
+        >>> qrc.Counts.join([early, late]).shots().values.tolist()
+        [[1, 0], [0, 2]]
+        """
         rows = np.concatenate([np.diff(part.block_edges) for part in parts])
         stated = any(part.block_pulses is not None for part in parts)
         return cls(
