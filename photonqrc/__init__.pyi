@@ -56,6 +56,7 @@ from .reservoir import Reservoir as Reservoir
 from .run import Run as Run
 from .run import open_run as open_run
 from .simulation import exact as exact
+from .simulation import probabilities as probabilities
 from .simulation import sample as sample
 from .spec.circuits import Batch as Batch
 from .spec.circuits import Circuits as Circuits

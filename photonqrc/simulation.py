@@ -1,20 +1,30 @@
-"""Exact features and shots of your own circuits, in memory."""
+"""Exact features, pattern probabilities and shots of your own circuits, in memory."""
 
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from photonqrc.arguments import whole_number
+from photonqrc.arguments import regular_array, whole_number
+from photonqrc.arrays import Patterns
 from photonqrc.counts.features import resolve_order
 from photonqrc.counts.labelled import label_features
+from photonqrc.counts.patterns import all_patterns, count_patterns, pattern_names
 from photonqrc.counts.table import Counts
-from photonqrc.errors import InputError
+from photonqrc.errors import InputError, LimitError
 from photonqrc.model.abilities import as_sent
-from photonqrc.model.exact import exact_features
+from photonqrc.model.exact import exact_features, patterns_and_yield
 from photonqrc.model.sampling import sample_counts
 from photonqrc.seeds import derive_seed, new_seed
 from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.experiment import MAX_SHOTS
+from photonqrc.spec.parts import MAX_MODES, UNLIMITED
 from photonqrc.spec.profile import DeviceLike, DeviceProfile, load_profile
 from photonqrc.store.calibrations import twin_in_force
+
+MAX_LISTED = 1_000_000
 
 
 def exact(device: DeviceLike, circuits: Circuits, max_order: int | None = None) -> xr.DataArray:
@@ -29,6 +39,63 @@ def exact(device: DeviceLike, circuits: Circuits, max_order: int | None = None) 
     twin = twin_in_force(load_profile(device).fed_by(getattr(circuits, "transfer", None)))
     order = resolve_order(twin.modes, max_order)
     return label_features(exact_features(twin, as_sent(twin, circuits), order), twin.modes, order)
+
+
+def probabilities(
+    device: DeviceLike, circuits: Circuits, patterns: ArrayLike | None = None
+) -> xr.DataArray:
+    """The exact probabilities of whole patterns of counts, over (input, pattern).
+
+    They are shares of the shots that pass `detectors.min_photons`, and the coordinate `yield` is
+    the share of the pulses that do. `patterns` is (pattern, mode). Left out, it is every pattern
+    with no more counts than the chip has single-photon sources, or than its detectors can report.
+
+    >>> chip = {"driver": "simulator", "modes": 2, "sources": {"kind": "single-photon"}}
+    >>> splitter = qrc.Circuits(unitary=np.array([[1, 1], [1, -1]]) / np.sqrt(2))
+    >>> qrc.probabilities(chip, splitter).sel(pattern=["|2,0>", "|1,1>"]).values.round(6)
+    array([[0.5, 0. ]])
+    """
+    twin = twin_in_force(load_profile(device).fed_by(getattr(circuits, "transfer", None)))
+    listed, names = _every_pattern(*_bounds(twin)) if patterns is None else _named(twin, patterns)
+    values, kept = patterns_and_yield(twin, as_sent(twin, circuits), listed)
+    coords = {"input": pd.RangeIndex(len(values)), "pattern": names, "yield": ("input", kept)}
+    return xr.DataArray(values, coords, ("input", "pattern"))
+
+
+def _bounds(chip: DeviceProfile) -> tuple[int, int, int, tuple[int, ...] | None]:
+    fewest, ceiling = chip.detectors.min_photons, chip.detectors.ceiling
+    most = max(chip.n_sources, fewest) if chip.single_photons else chip.most_counts
+    if most is None or most > MAX_MODES:
+        raise InputError(
+            f'Device "{chip.name}" can give any number of photons. List the patterns that you '
+            "want, as patterns=[[1, 0, 1, ...], ...]."
+        )
+    return chip.modes, fewest, most, ceiling and ceiling * (chip.modes // len(ceiling))
+
+
+@lru_cache(maxsize=2)
+def _every_pattern(
+    modes: int, fewest: int, most: int, ceiling: tuple[int, ...] | None
+) -> tuple[Patterns, pd.Index]:
+    if count_patterns(modes, fewest, most, ceiling) > MAX_LISTED:
+        raise LimitError(
+            f"This chip has over {MAX_LISTED:,} patterns, which is the limit. List those that you "
+            "want, as patterns=[[1, 0, 1, ...], ...]."
+        )
+    patterns = all_patterns(modes, fewest, most, ceiling)
+    return patterns, pd.Index(pattern_names(patterns), dtype=object)
+
+
+def _named(chip: DeviceProfile, given: ArrayLike) -> tuple[Patterns, pd.Index]:
+    counts = np.atleast_2d(regular_array("patterns", given))
+    is_whole = counts.dtype.kind in "biuf" and np.isin(counts, np.arange(UNLIMITED + 1)).all()
+    if counts.shape[1:] != (chip.modes,) or not is_whole:
+        raise InputError(
+            f"patterns should be whole counts from 0 to {UNLIMITED:,}, in the shape (pattern, "
+            f"{chip.modes}), and is {given!r:.80}."
+        )
+    patterns = counts.astype(np.int16)
+    return patterns, pd.Index(pattern_names(patterns), dtype=object)
 
 
 def sample(device: DeviceLike, circuits: Circuits, shots: int, seed: int | None = None) -> Counts:

@@ -7,6 +7,7 @@ from photonqrc.errors import InputError
 from photonqrc.optics.detectors.detection import Detection
 from photonqrc.optics.gaussian.state import Light
 from photonqrc.optics.mesh import heater_neighbours, mesh_unitary
+from photonqrc.patterns.photons.state import Photons, second_photon_chance
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.parts import Mesh
 from photonqrc.spec.profile import DeviceProfile
@@ -34,6 +35,27 @@ def light_of(profile: DeviceProfile, circuits: Circuits) -> Light:
         displacement=_displacement(profile, circuits),
         thermal=thermal if thermal is not None and thermal.any() else None,
         common=common,
+    )
+
+
+def photons_of(profile: DeviceProfile, circuits: Circuits) -> Photons:
+    """The true light behind `circuits`, on a chip with single-photon sources."""
+    matrix, sources, output = (
+        interferometer(profile, circuits),
+        profile.sources,
+        profile.transmission.output,
+    )
+    size, is_even = matrix.shape[2], min(output) == max(output)
+    if not is_even:
+        matrix = matrix * np.sqrt(np.divide(output, max(output)))[:, None]
+    gates = (profile.mesh or Mesh()).gate_transmission
+    return Photons(
+        columns=np.broadcast_to(matrix, (len(circuits), *matrix.shape[1:])),
+        lossless=is_even and circuits.transfer is None and min(gates) == 1,
+        survival=np.full(size, profile.transmission.input) * max(output),
+        common=np.sqrt(np.full(size, sources.visibility)),
+        second=second_photon_chance(np.full(size, sources.g2)),
+        dark_counts=np.full(profile.modes, profile.detectors.dark_counts),
     )
 
 

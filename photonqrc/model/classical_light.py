@@ -8,13 +8,19 @@ from photonqrc.arrays import Complexes, Floats
 from photonqrc.errors import InputError
 from photonqrc.model.chip import interferometer, light_of
 from photonqrc.model.engines.injected import states_of
+from photonqrc.patterns.photons.state import second_photon_chance
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.parts import Sources
 from photonqrc.spec.profile import SIMULATOR, DeviceProfile
 
-Kind = Literal["coherent", "thermal"]
+Kind = Literal["coherent", "thermal", "distinguishable"]
 KINDS: tuple[Kind, ...] = ("coherent", "thermal")
 _OF_SOURCES = ("squeezing", "displacement", "thermal", "state_kind", "state_photons")
+
+
+def kinds_for(profile: DeviceProfile) -> tuple[Kind, ...]:
+    """Single photons also have the control of photons that do not interfere."""
+    return (*KINDS, "distinguishable") if profile.single_photons else KINDS
 
 
 def classical_light(
@@ -23,25 +29,29 @@ def classical_light(
     """A simulator and its circuits, in which each beam holds as many photons as on `twin`.
 
     The photons are the true ones, with the squeezing scale, both Schmidt modes and the seed. All
-    that lies behind the sources stays. Each source's `displacement` or `thermal` photons, over
-    (circuit, source), depend only on that source's own settings, and smoothly on real ones.
+    that lies behind the sources stays, the post-selection too. "distinguishable" keeps single
+    photons, with a visibility of 0. Otherwise each source's `displacement` or `thermal` photons,
+    over (circuit, source), depend only on that source's own settings, and smoothly on real ones.
 
     >>> from photonqrc import load_profile
     >>> squeezed = Circuits([1.0, 0, 0, 0, 0], unitary=np.eye(5))
     >>> classical_light(load_profile("sim5"), squeezed, "thermal")[1].thermal.round(4)
     array([[1.3811, 0.    , 0.    , 0.    , 0.    ]])
     """
-    if kind not in KINDS:
-        raise InputError(f'There is no classical light "{kind}". Choose from: {", ".join(KINDS)}.')
-    twin = twin.fed_by(circuits.transfer)
+    if kind not in (kinds := kinds_for(twin)):
+        raise InputError(f'There is no classical light "{kind}". Choose from: {", ".join(kinds)}.')
+    chip: dict[str, object] = {"driver": SIMULATOR, "remote": None, "twin_of": None, "options": {}}
+    twin = twin.fed_by(circuits.transfer).model_copy(update=chip)
+    if kind == "distinguishable":
+        return twin.with_imperfections({"sources.visibility": (0.0,)}), circuits
     alpha = _amplitudes(twin, circuits)
     light = {"displacement": alpha} if kind == "coherent" else {"thermal": abs(alpha) ** 2}
     kept = {name: a for name, a in circuits.settings().items() if name not in _OF_SOURCES}
     settings = {"squeezing": np.zeros(alpha.shape)} | kept | light
-    shared = {key: getattr(twin.sources, key) for key in ("kind", "ports", "visibility")}
-    chip: dict[str, object] = {"driver": SIMULATOR, "remote": None, "twin_of": None, "options": {}}
-    chip["sources"] = Sources().model_copy(update=shared)
-    return twin.model_copy(update=chip), Circuits.from_settings(settings)
+    shared = {key: getattr(twin.sources, key) for key in ("ports", "visibility")}
+    shared["kind"] = "two-mode" if twin.paired else "single-mode"
+    sources = Sources().model_copy(update=shared)
+    return twin.model_copy(update={"sources": sources}), Circuits.from_settings(settings)
 
 
 def without_interferometer(
@@ -71,6 +81,9 @@ def _amplitudes(twin: DeviceProfile, circuits: Circuits) -> Complexes:
     The displacement stays. The other photons join it in the quadrature that r > 0 stretches, with
     the sign or phase of r, so a laser keeps what signed inputs say.
     """
+    if twin.single_photons:
+        second = second_photon_chance(np.array(twin.sources.g2))
+        return np.full(circuits.squeezing.shape, np.sqrt(1 + second), complex)
     light = light_of(twin, circuits)
     mean = np.zeros(circuits.squeezing.shape, complex)
     if light.displacement is not None:

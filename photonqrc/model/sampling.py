@@ -11,6 +11,7 @@ from photonqrc.errors import LimitError
 from photonqrc.model.chip import detection_of
 from photonqrc.model.engines.base import BLOCK_SECONDS, Estimate, block_rows, require_feasible
 from photonqrc.model.engines.choice import engine_for
+from photonqrc.model.kept_shots import kept_shots
 from photonqrc.model.warm_up import warm_up_pulses
 from photonqrc.optics.detectors.detection import Detection
 from photonqrc.optics.detectors.events import (
@@ -28,6 +29,15 @@ from photonqrc.spec.profile import DeviceProfile
 
 # The purpose of a forked stream.
 _DETECTING = 2
+_PILOT_SHOTS = 20
+
+
+class Pilot(NamedTuple):
+    circuit: Circuits
+    #: Its yield, roughly.
+    passing: float
+    #: Of all circuits, the share that it stands for.
+    share: float
 
 
 class Cost(NamedTuple):
@@ -42,24 +52,25 @@ def sample_counts(profile: DeviceProfile, batch: Batch) -> Counts:
 
     Detectors with dead time or afterpulsing give their shots in order instead. A block depends on
     its circuit and on (seed, index, first_shot, shots), and on nothing else. Raises a `LimitError`
-    at once where the batch would take days or not fit in memory.
+    at once where the batch would take days or not fit in memory. Under `detectors.min_photons` the
+    shots are those that pass, and `block_pulses` says how many pulses they took.
 
     >>> from photonqrc.model.sampling import sample_counts
     >>> circuits = qrc.Circuits([0.5, 0, 0, 0, 0], unitary=np.eye(5))
     >>> sample_counts(qrc.load_profile("sim5"), qrc.Batch.of(circuits, 1000, seed=1)).block_shots
     array([1000])
     """
-    shots, detection = np.array(batch.shots, np.int64), detection_of(profile)
+    shots, pulses = np.array(batch.shots, np.int64), None
     streams = block_streams(batch.seed, batch.index, batch.first_shot, shots)
     if not len(batch):
         found = Histograms.empty(0, 0, profile.modes)
-    elif detection.is_random or detection.has_memory:
-        found = _through_detectors(profile, detection, batch.circuits, shots, streams)
+    elif profile.detectors.min_photons:
+        found, pulses = kept_shots(profile, batch.circuits, shots, streams, _pulses, _seconds)
     else:
-        found = engine_for(batch.circuits).sample(profile, batch.circuits, shots, streams)
+        found = _pulses(profile, batch.circuits, shots, streams)
     edges, blocks = np.concatenate([[0], np.cumsum(found.rows)]), np.arange(len(batch))
-    ordered = np.full(len(batch), detection.has_memory)
-    return Counts(found.pattern, found.multiplicity, edges, blocks, ordered, len(batch))
+    ordered = np.full(len(batch), profile.detectors.have_memory)
+    return Counts(found.pattern, found.multiplicity, edges, blocks, ordered, len(batch), pulses)
 
 
 def sampling_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> Cost:
@@ -70,7 +81,7 @@ def sampling_cost(profile: DeviceProfile, circuits: Circuits, shots: int) -> Cos
     >>> cost = sampling_cost(qrc.load_profile("sim5"), circuits, shots=10**6)
     >>> assert cost.seconds < 1 and cost.rows < 10_000
     """
-    cost = _estimate(profile, circuits, shots, len(circuits))
+    cost = _kept_estimate(profile, circuits, shots, len(circuits), _pilots(profile, circuits))
     return Cost(cost.seconds, cost.rows)
 
 
@@ -81,8 +92,66 @@ def largest_block(profile: DeviceProfile, circuits: Circuits) -> int:
     >>> circuits = qrc.Circuits(np.full(5, 0.3), unitary=np.eye(5))
     >>> assert largest_block(qrc.load_profile("sim5"), circuits) >= 10**6  # few distinct patterns
     """
+    return _largest_kept(profile, circuits, _pilots(profile, circuits))
+
+
+def check_cost(
+    profile: DeviceProfile, circuits: Circuits, shots: int, *, in_memory: bool = False
+) -> int:
+    """The largest block, or a `LimitError` if `shots` of each circuit are out of reach."""
+    pilots = _pilots(profile, circuits)
+    largest = _largest_kept(profile, circuits, pilots)
+    block = max(1, min(shots, largest))
+    blocks = len(circuits) * shots / block
+    cost = _kept_estimate(profile, circuits, block, blocks, pilots)
+    require_feasible(cost, len(circuits), shots, profile.modes, blocks, in_memory)
+    return largest
+
+
+def _pilots(profile: DeviceProfile, circuits: Circuits) -> list[Pilot]:
+    """The yields of a few circuits, from the faintest to the brightest. None without a filter."""
+    if not (profile.detectors.min_photons and len(circuits)):
+        return []
+    light = circuits.photons if circuits.state_photons is None else circuits.state_photons
+    ranked = np.argsort(light.sum(axis=1), kind="stable")
+    ranks = np.unique(np.linspace(0, len(ranked) - 1, 5).astype(int))
+    # The faintest may be far fainter than the rest, so the two ends stand only for themselves.
+    shares = np.ones(len(ranks))
+    shares[1:-1] = (len(ranked) - 2) / max(1, len(ranks) - 2)
+    few = circuits[ranked[ranks]]
+    pulses = sample_counts(profile, Batch.of(few, _PILOT_SHOTS, 0)).pulses()
+    return [
+        Pilot(few[k], _PILOT_SHOTS / pulses[k], shares[k] / shares.sum()) for k in range(len(few))
+    ]
+
+
+def _largest_kept(profile: DeviceProfile, circuits: Circuits, pilots: list[Pilot]) -> int:
+    if not pilots:
+        return _most_pulses(profile, circuits)
+    shots = min(pilot.passing * _most_pulses(profile, pilot.circuit) for pilot in pilots)
+    return int(10 ** int(np.log10(max(shots, 1))))
+
+
+def _kept_estimate(
+    profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float, pilots: list[Pilot]
+) -> Estimate:
+    if not pilots:
+        return _estimate(profile, circuits, shots, blocks)
+    total = np.zeros(3)
+    for circuit, passing, share in pilots:
+        rounds = max(1, shots / passing / _most_pulses(profile, circuit))
+        cost = _estimate(profile, circuit, int(shots / passing / rounds), blocks)
+        # The first rounds find the yield, and cost about as much again.
+        seconds = (rounds + 1) * cost.seconds + 1e-3
+        total += share * np.array(
+            [seconds, min(shots, rounds * cost.rows), rounds * cost.beyond_reach]
+        )
+    return Estimate(*total.tolist())
+
+
+def _most_pulses(profile: DeviceProfile, circuits: Circuits) -> int:
     detection = detection_of(profile)
-    engine, chip = engine_for(circuits), _counting_events(profile, detection)
+    engine, chip = engine_for(profile, circuits), _counting_events(profile, detection)
     shots, most_rows = engine.largest_block(chip, circuits), block_rows(profile.modes)
     while detection.has_memory and shots > most_rows:
         shots //= 10
@@ -95,24 +164,25 @@ def largest_block(profile: DeviceProfile, circuits: Circuits) -> int:
     return shots
 
 
-def check_cost(
-    profile: DeviceProfile, circuits: Circuits, shots: int, *, in_memory: bool = False
-) -> int:
-    """The largest block, or a `LimitError` if `shots` of each circuit are out of reach."""
-    largest = largest_block(profile, circuits)
-    block = max(1, min(shots, largest))
-    blocks = len(circuits) * shots / block
-    cost = _estimate(profile, circuits, block, blocks)
-    require_feasible(cost, len(circuits), shots, profile.modes, blocks, in_memory)
-    return largest
+def _pulses(profile: DeviceProfile, circuits: Circuits, shots: Ints, streams: Stream) -> Histograms:
+    detection = detection_of(profile)
+    if detection.is_random or detection.has_memory:
+        return _through_detectors(profile, detection, circuits, shots, streams)
+    return engine_for(profile, circuits).sample(profile, circuits, shots, streams)
+
+
+def _seconds(profile: DeviceProfile, circuits: Circuits, pulses: int) -> float:
+    return _estimate(profile, circuits, int(pulses), 1).seconds
 
 
 def _counting_events(profile: DeviceProfile, detection: Detection) -> DeviceProfile:
     """The chip that an engine samples. Crosstalk and pixels need its events below no ceiling."""
+    if detection.has_memory or detection.crosstalk.any():  # Then a pulse of few events may count.
+        profile = profile.unselected()
     if not detection.is_random:
         return profile
-    detectors = Detectors().model_copy(update={"dark_counts": profile.detectors.dark_counts})
-    return profile.model_copy(update={"detectors": detectors})
+    kept = {key: getattr(profile.detectors, key) for key in ("dark_counts", "min_photons")}
+    return profile.model_copy(update={"detectors": Detectors().model_copy(update=kept)})
 
 
 def _through_detectors(
@@ -123,7 +193,7 @@ def _through_detectors(
     require_feasible(cost, size, most, profile.modes, size, in_memory=True)
     own, warm_up = forked(streams, _DETECTING), warm_up_pulses(profile, detection, circuits)
     chip = _counting_events(profile, detection)
-    events = engine_for(circuits).sample(chip, circuits, shots + warm_up, streams)
+    events = engine_for(profile, circuits).sample(chip, circuits, shots + warm_up, streams)
     events = with_crosstalk(events, detection.crosstalk, own)
     if detection.has_memory:
         return in_time(events, warm_up, detection, own)
@@ -133,7 +203,9 @@ def _through_detectors(
 def _estimate(profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float) -> Estimate:
     detection = detection_of(profile)
     pulses = shots + int(warm_up_pulses(profile, detection, circuits).mean())
-    cost = engine_for(circuits).cost(_counting_events(profile, detection), circuits, pulses, blocks)
+    cost = engine_for(profile, circuits).cost(
+        _counting_events(profile, detection), circuits, pulses, blocks
+    )
     rows, seconds = _dealing(detection, cost, pulses)
     if detection.has_memory:
         seconds, rows = seconds + pulses * (3e-8 + 5e-9 * profile.modes), shots

@@ -22,7 +22,8 @@ def warm_up_pulses(profile: DeviceProfile, detection: Detection, circuits: Circu
     least = _LEAST_CYCLES * (int(detection.dead_pulses.max()) + 1) * detection.has_memory
     pulses = np.full(len(circuits), float(least))
     # Fock and cat states have no exact features behind crosstalk, which changes the rates little.
-    kept = ("dark_counts", "crosstalk") if circuits.is_gaussian else ("dark_counts",)
+    is_gaussian = circuits.is_gaussian and not profile.single_photons
+    kept = ("dark_counts", "crosstalk") if is_gaussian else ("dark_counts",)
     counting = Detectors().model_copy(update={key: getattr(profile.detectors, key) for key in kept})
     clicking = counting.model_copy(update={"pixels": tuple(detection.pixels)})
     # The mean count is cheap, and bounds the chance of a click. That settles most circuits.
@@ -30,7 +31,7 @@ def warm_up_pulses(profile: DeviceProfile, detection: Detection, circuits: Circu
     for detectors, share in ((counting, 1 / detection.pixels), (clicking, 1)):
         if len(doubtful):
             chip = profile.model_copy(update={"detectors": detectors})
-            clicks = share * engine_for(circuits).exact(chip, circuits[doubtful], 1)
+            clicks = share * engine_for(profile, circuits).exact(chip, circuits[doubtful], 1)
             pulses[doubtful] = settling_pulses(clicks, detection).max(axis=1).clip(least)
             doubtful = np.flatnonzero(pulses > least)
     if pulses.max(initial=0) > (most := MAX_WORKING_BYTES // row_bytes(profile.modes)) + least:

@@ -176,6 +176,17 @@ class DeviceProfile(FromFile, Summarised):
             self.paired or self.single_photons or self.loops or self.sources.squeezing_levels
         )
 
+    @property
+    def most_counts(self) -> int | None:
+        """The largest total that a shot can have. None where there is no bound."""
+        detectors, g2, bounds = self.detectors, self.sources.g2, []
+        if ceiling := detectors.ceiling:
+            bounds.append(sum(ceiling) * (self.modes // len(ceiling)))
+        noise = detectors.dark_counts + detectors.crosstalk + detectors.afterpulsing
+        if self.single_photons and not any(noise):
+            bounds.append(self.n_sources + sum(map(bool, g2)) * (self.n_sources // len(g2)))
+        return min(bounds, default=None)
+
     def size_of(self, key: str) -> int:
         """How many values the imperfection `key` has on this chip."""
         phases = self.n_phases if self.mesh else 0
@@ -286,13 +297,11 @@ class DeviceProfile(FromFile, Summarised):
                 raise ValueError(
                     f"{key} has {len(values)} values. Give one number, or {size}: one per {each}."
                 )
-        if ceiling := self.detectors.ceiling:
-            most = sum(ceiling) * (self.modes // len(ceiling))
-            if self.detectors.min_photons > most:
-                raise ValueError(
-                    f"detectors.min_photons = {self.detectors.min_photons} would keep no shot: "
-                    f"these detectors report at most {most} counts in all. Lower it."
-                )
+        if self.most_counts is not None and self.detectors.min_photons > self.most_counts:
+            raise ValueError(
+                f"detectors.min_photons = {self.detectors.min_photons} would keep no shot: this "
+                f"chip reports at most {self.most_counts} counts in all. Lower it."
+            )
         if self.remote is not None and self.is_simulator:
             raise ValueError(
                 '[remote] has no effect with driver = "simulator". Remove one of them.'

@@ -65,8 +65,13 @@ def load_encoding(given: EncodingLike | None, device: DeviceProfile) -> NamedEnc
         keys = {key.lower(): plain(v) for key, v in encoding_keys(given).items() if _is_number(v)}
         return NamedEncoding(encoding, keys | {"kind": FROM_PYTHON, "name": name})
     keys = _given_keys(given)
-    usual = "phase" if device.sources.squeezing_levels else "squeezing"
+    usual = "phase" if device.sources.squeezing_levels or device.single_photons else "squeezing"
     kind = str(keys.pop("kind", usual)).strip().lower()
+    if device.single_photons and kind in BUILT_IN and kind != "phase":
+        raise InputError(
+            f'encoding.kind = "{kind}" sets the sources, but device "{device.name}" has single '
+            'photons, which cannot be set. Put the inputs into the mesh, with kind = "phase".'
+        )
     encoding = _built(code_of(kind), keys, kind)
     return NamedEncoding(encoding, {"kind": kind, **plain(keys)})
 

@@ -1,4 +1,4 @@
-"""Inputs in the inner phases of the mesh, with fixed squeezing."""
+"""Inputs in the inner phases of the mesh, with fixed squeezing or single photons."""
 
 import math
 from typing import Annotated
@@ -21,7 +21,7 @@ from photonqrc.model.encodings.projection import Projection, thinned
 from photonqrc.model.exact import exact_features
 from photonqrc.optics.mesh import gate_modes
 from photonqrc.spec.base import Number, OneOrMany
-from photonqrc.spec.parts import Squeezing
+from photonqrc.spec.parts import Detectors, Squeezing
 from photonqrc.spec.profile import DeviceProfile
 
 #: The r of a lit source, where the chip allows any.
@@ -52,7 +52,8 @@ class PhaseEncoding(AffineEncoding):
             )
         require_mesh_size(device)
         squeezing = self._fixed_squeezing(device)
-        gates = _lit_gates(np.isin(range(device.n_ports), np.array(device.ports)[squeezing > 0]))
+        lit = np.array(device.ports)[(squeezing > 0) | device.single_photons]
+        gates = _lit_gates(np.isin(range(device.n_ports), lit))
         drives = min(X.shape[1], len(gates))
         projection = self._project(X, drives, context)
         span = self.span or self._default_span(X, projection, context)
@@ -69,10 +70,19 @@ class PhaseEncoding(AffineEncoding):
         drives = len(state["low"])
         start = np.linspace(0.23, 0.41, drives)
         circuits = circuits_at(state, np.vstack([start, start + 0.5 * np.eye(drives)]))
-        features = exact_features(device.nominal(), circuits, min(order, 2))
+        ideal = device.nominal().unselected()
+        if device.single_photons:  # Clicks would show no more, and take far longer.
+            ideal = ideal.model_copy(update={"detectors": Detectors()})
+        features = exact_features(ideal, circuits, min(order, 2))
         unseen = abs(features[1:] - features[0]).max(axis=1) <= 1e-10 * features.max()
         if unseen.any():
             which = "the inputs" if unseen.all() else f"input drive {unseen.argmax()}"
+            if device.single_photons:
+                raise InputError(
+                    f"Features up to order {order} do not depend on {which}: photons on both "
+                    "inputs of a gate give the same mean counts for any phase. Raise max_order, "
+                    "or leave a port empty between those of sources.ports."
+                )
             raise InputError(
                 f"With squeezing = {state['squeezing'].tolist()}, features up to order {order} do "
                 f"not depend on {which}: equal light on every source gives the same mean counts "
@@ -86,7 +96,9 @@ class PhaseEncoding(AffineEncoding):
         span = f"each over {gain.max():.3g}"
         if "response_gain" in state:  # In a design, every drive may move every phase.
             span = f"over at most {abs(gain).sum(axis=1).max():.3g}"
-        return f"{driven} mesh phases, {span} rad, at r = {levels}"
+        return f"{driven} mesh phases, {span} rad" + f", at r = {levels}" * bool(
+            state["squeezing"].any()
+        )
 
     def _default_span(self, X: Floats, projection: Projection, context: Context) -> float:
         """Too narrow a span is lost in shot noise. Too wide, like inputs give unrelated features.
@@ -104,6 +116,13 @@ class PhaseEncoding(AffineEncoding):
         return min(float(f"{span:.2g}"), WIDEST_DEFAULT_SPAN)
 
     def _fixed_squeezing(self, device: DeviceProfile) -> Floats:
+        if device.single_photons:
+            if self.squeezing is not None:
+                raise InputError(
+                    f'encoding.squeezing has no meaning on device "{device.name}", whose sources '
+                    "emit single photons. Remove it: sources.ports says where they enter."
+                )
+            return np.zeros(device.n_sources)
         if self.squeezing is None:
             levels = device.sources.squeezing_levels or (0.0, DEFAULT_FIXED_R)
             every = 1 if 2 * device.n_sources <= device.n_ports else 2

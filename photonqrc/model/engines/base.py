@@ -16,6 +16,7 @@ from photonqrc.optics.budget import (
 )
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream
+from photonqrc.patterns.questions import Answers, Questions
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.experiment import MAX_SHOTS
 from photonqrc.spec.profile import DeviceProfile
@@ -39,15 +40,19 @@ class Engine(ABC):
     """The model of one family of light, with no photon cutoff. It refuses what it cannot model.
 
     What all families share is left to `model.exact` and `model.sampling`: the detectors' memory,
-    the sum over their pixels and, for shots, their crosstalk.
+    the sum over their pixels and, for shots, their crosstalk and the post-selection.
     """
 
     @abstractmethod
-    def supports(self, circuits: Circuits) -> bool: ...
+    def supports(self, profile: DeviceProfile, circuits: Circuits) -> bool: ...
 
     @abstractmethod
     def exact(self, profile: DeviceProfile, circuits: Circuits, order: int) -> Floats:
         """(circuit, feature), of one pixel of each detector."""
+
+    @abstractmethod
+    def answers(self, profile: DeviceProfile, circuits: Circuits, questions: Questions) -> Answers:
+        """For pattern probabilities and post-selection. The detectors have no crosstalk."""
 
     @abstractmethod
     def cost(
@@ -59,7 +64,10 @@ class Engine(ABC):
     def sample(
         self, profile: DeviceProfile, circuits: Circuits, shots: Ints, streams: Stream
     ) -> Histograms:
-        """A histogram for each circuit, or a `LimitError` at once."""
+        """A histogram of `shots` pulses for each circuit, or a `LimitError` at once.
+
+        It may leave out pulses with fewer events than `detectors.min_photons`.
+        """
 
     def largest_block(self, profile: DeviceProfile, circuits: Circuits) -> int:
         return MAX_SHOTS

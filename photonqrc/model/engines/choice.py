@@ -9,9 +9,11 @@ from photonqrc.errors import InputError
 from photonqrc.model.engines.base import Engine, Estimate
 from photonqrc.model.engines.gaussian import GaussianEngine
 from photonqrc.model.engines.injected import InjectedEngine, states_of
+from photonqrc.model.engines.photons import PhotonEngine
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.injected.states import CAT, COHERENT, FOCK, THERMAL
 from photonqrc.optics.random import Stream
+from photonqrc.patterns.questions import Answers, Questions
 from photonqrc.spec.circuits import INTERFEROMETERS, Circuits
 from photonqrc.spec.profile import DeviceProfile
 
@@ -21,13 +23,19 @@ GAUSSIAN, INJECTED = GaussianEngine(), InjectedEngine()
 class StatesEngine(Engine):
     """Injected states. A circuit with no Fock or cat state is Gaussian light."""
 
-    def supports(self, circuits: Circuits) -> bool:
+    def supports(self, profile: DeviceProfile, circuits: Circuits) -> bool:
         return circuits.state_kind is not None or circuits.state_photons is not None
 
     def exact(self, profile: DeviceProfile, circuits: Circuits, order: int) -> Floats:
         found = [(e.exact(profile, own, order), rows) for e, own, rows in _parts(profile, circuits)]
         features, rows = zip(*found, strict=True)
         return np.vstack(features)[np.argsort(np.concatenate(rows))]
+
+    def answers(self, profile: DeviceProfile, circuits: Circuits, questions: Questions) -> Answers:
+        parts = list(_parts(profile, circuits))
+        found = [e.answers(profile, own, questions) for e, own, _ in parts]
+        order = np.argsort(np.concatenate([rows for _, _, rows in parts]))
+        return Answers(*(np.concatenate(each)[order] for each in zip(*found, strict=True)))
 
     def cost(
         self, profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float
@@ -58,7 +66,7 @@ def _parts(profile: DeviceProfile, circuits: Circuits) -> Iterator[tuple[Engine,
         raise InputError("Circuits set either injected states, or displacement and thermal light.")
     is_gaussian = ~(np.isin(kind, (FOCK, CAT)) & (photons > 0)).any(axis=1)
     if len(rows := np.flatnonzero(~is_gaussian)):
-        if not INJECTED.supports(circuits):
+        if not INJECTED.supports(profile, circuits):
             raise InputError(
                 "Fock and cat states need a unitary or mesh phases. The model has a transfer "
                 "matrix for Gaussian light only."
@@ -73,5 +81,6 @@ def _parts(profile: DeviceProfile, circuits: Circuits) -> Iterator[tuple[Engine,
         yield GAUSSIAN, Circuits.from_settings(kept | light), rows
 
 
-def engine_for(circuits: Circuits) -> Engine:
-    return next(engine for engine in (GAUSSIAN, StatesEngine()) if engine.supports(circuits))
+def engine_for(profile: DeviceProfile, circuits: Circuits) -> Engine:
+    engines = (PhotonEngine(), GAUSSIAN, StatesEngine())
+    return next(engine for engine in engines if engine.supports(profile, circuits))

@@ -17,7 +17,8 @@ from photonqrc.optics.detectors.events import with_routes
 from photonqrc.optics.gaussian.exact.coupled import coupled_cost, coupled_moments
 from photonqrc.optics.gaussian.exact.moments import count_moments, moments_seconds
 from photonqrc.optics.gaussian.exact.response import count_feeds
-from photonqrc.optics.gaussian.exact.saturated import saturate
+from photonqrc.optics.gaussian.exact.saturated import TOLERANCE, saturate
+from photonqrc.optics.gaussian.generating import excess_covariance, mean_quadratures
 from photonqrc.optics.gaussian.overlaps import own_routes, resolved
 from photonqrc.optics.gaussian.samplers.forecast import (
     CHAINS,
@@ -30,6 +31,9 @@ from photonqrc.optics.gaussian.state import Light
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream, forked
 from photonqrc.optics.subsets import subsets_up_to
+from photonqrc.patterns.by_series import Terms, answers_from, terms_of
+from photonqrc.patterns.gaussian import gaussian_coefficients, gaussian_cost
+from photonqrc.patterns.questions import MEAN, Answers, Questions
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.experiment import MAX_SHOTS
 from photonqrc.spec.profile import DeviceProfile
@@ -45,7 +49,7 @@ _ROUTING = 1
 
 
 class GaussianEngine(Engine):
-    def supports(self, circuits: Circuits) -> bool:
+    def supports(self, profile: DeviceProfile, circuits: Circuits) -> bool:
         return circuits.is_gaussian
 
     def exact(self, profile: DeviceProfile, circuits: Circuits, order: int) -> Floats:
@@ -70,6 +74,27 @@ class GaussianEngine(Engine):
             transmission = max(profile.transmission.input) * max(profile.transmission.output)
             saturate(features, light, detection, subsets, transmission)
         return features
+
+    def answers(self, profile: DeviceProfile, circuits: Circuits, questions: Questions) -> Answers:
+        light, order = (
+            light_of(profile, circuits),
+            int((questions.entries == MEAN).sum(axis=1).max()),
+        )
+        # Whole moments behind saturating detectors have many terms, and `exact` a faster way.
+        known = order > 0 and any(d.ceiling > d.pixels for d in questions.detectors)
+        terms = terms_of(questions, known)
+        own = 0 if light.common is None else light.beams
+        seconds, size = gaussian_cost(terms, light.squeezing.shape[1], own)
+        work = f"Exact values of {len(light):,} inputs from the patterns of {light.modes} modes"
+        require_affordable(work, len(light) * seconds, size)
+        found = answers_from(terms, lambda part: _coefficients(light[part], terms), len(light))
+        if not known:
+            return found
+        pixels = subsets_up_to(light.modes, order).products(detection_of(profile).pixels)
+        whole = np.insert(self.exact(profile, circuits, order) * pixels, 0, 1, axis=1) * terms.whole
+        return Answers(
+            found.values + whole, found.error + 1e-15 + TOLERANCE * whole[:, 1:].max(axis=1)
+        )
 
     def cost(
         self, profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float
@@ -105,6 +130,16 @@ class GaussianEngine(Engine):
         while shots > 1 and not fits(light, shots):
             shots //= 10
         return shots
+
+
+def _coefficients(light: Light, terms: Terms) -> Floats:
+    routes = np.tile(np.eye(light.modes), (len(light), 1, 1))
+    if light.common is not None:
+        own = np.broadcast_to(own_routes(light), (len(light), light.beams, light.modes))
+        routes = np.hstack([routes, own])
+    channels = resolved(light)
+    state = excess_covariance(channels), mean_quadratures(channels), routes.repeat(2, axis=1)
+    return gaussian_coefficients(*state, light.dark_counts, terms.point, terms.order)
 
 
 def _sample(light: Light, shots: Ints, streams: Stream, plan: Forecast) -> Histograms:

@@ -3,6 +3,8 @@
 Coherent and thermal states come here only beside those.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from photonqrc.arrays import Complexes, Floats, Ints
@@ -10,6 +12,7 @@ from photonqrc.compiled import in_threads
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.chip import detection_of, interferometer, light_of
 from photonqrc.model.engines.base import Engine, Estimate, require_feasible
+from photonqrc.model.questions import require_no_crosstalk
 from photonqrc.optics.budget import MAX_WORKING_BYTES, require_affordable, require_memory
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.injected.counts import InjectedChip
@@ -23,6 +26,8 @@ from photonqrc.optics.injected.saturated import saturate_injected, saturation_sh
 from photonqrc.optics.injected.states import THERMAL, check_states, normal_moments
 from photonqrc.optics.random import Stream
 from photonqrc.optics.subsets import subsets_up_to
+from photonqrc.patterns.by_table import table_weights
+from photonqrc.patterns.questions import Answers, Questions
 from photonqrc.spec.circuits import INJECTED_LIGHT, Circuits
 from photonqrc.spec.parts import Sources
 from photonqrc.spec.profile import DeviceProfile
@@ -31,20 +36,18 @@ from photonqrc.spec.profile import DeviceProfile
 MAX_PHOTONS = 100
 # A batch's cost is judged from this many of its circuits, the brightest among them.
 CIRCUITS_JUDGED = 16
+# Less likely patterns are left out of exact sums, and count towards their error.
+RAREST_PATTERN = 1e-16
 
 
 class InjectedEngine(Engine):
-    def supports(self, circuits: Circuits) -> bool:
+    def supports(self, profile: DeviceProfile, circuits: Circuits) -> bool:
         return circuits.state_kind is not None and circuits.settings().keys() <= INJECTED_LIGHT
 
     def exact(self, profile: DeviceProfile, circuits: Circuits, order: int) -> Floats:
         subsets = subsets_up_to(profile.modes, order)
         kind, photons = states_of(profile, circuits)
-        if any(profile.detectors.crosstalk):
-            raise InputError(
-                "Exact features of Fock and cat states are not available behind "
-                "detectors.crosstalk, which needs moments that they leave out. Use shots."
-            )
+        require_no_crosstalk(profile, "Exact features of Fock and cat states")
         profile = _on_all_ports(_one_pixel_each(profile))
         light = light_of(profile, circuits)
         lit = np.flatnonzero(photons.any(axis=0)) if photons.any() else np.arange(1)
@@ -81,6 +84,21 @@ class InjectedEngine(Engine):
 
         in_threads(saturate, len(circuits))
         return features
+
+    def answers(self, profile: DeviceProfile, circuits: Circuits, questions: Questions) -> Answers:
+        profile = _on_all_ports(profile)
+        kind, photons = states_of(profile, circuits)
+        costs = _costs(profile, kind, photons, np.full(len(kind), 1 / RAREST_PATTERN))
+        work = f"Exact values of {len(kind):,} inputs from the patterns of injected states"
+        seconds = costs[:, 0] + costs[:, 2] * (2e-6 + 1e-8 * len(questions.entries))
+        require_affordable(work, len(kind) * seconds.mean(), costs[:, 1].max())
+        bench, unitaries = replace(_bench(profile), ceiling=None), _unitaries(profile, circuits)
+        dealer, values, error = ShotSplitter(np.zeros(4, np.uint64), RAREST_PATTERN), [], []
+        for states in zip(kind, photons, unitaries, strict=True):
+            events, chances = bench.detected(bench.arrivals(*states, 1.0, dealer), dealer)
+            values.append(table_weights(events, questions) @ chances)
+            error.append(abs(1 - chances.sum()) + RAREST_PATTERN)
+        return Answers(np.array(values), np.array(error))
 
     def sample(
         self, profile: DeviceProfile, circuits: Circuits, shots: Ints, streams: Stream

@@ -1,0 +1,101 @@
+"""Shots under post-selection: pulses are offered until enough have passed.
+
+A block takes the first shots that pass from a stream of pulses, so both they and the number of
+pulses have their true distribution.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from photonqrc.arrays import Floats, Ints
+from photonqrc.counts.hypergeometric import draw_from_urns
+from photonqrc.errors import LimitError
+from photonqrc.model.engines.base import block_rows
+from photonqrc.optics.histograms import Histograms
+from photonqrc.optics.random import Stream, forked
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.experiment import MAX_SHOTS
+from photonqrc.spec.profile import DeviceProfile
+
+MAX_PULSES = 100 * MAX_SHOTS
+#: The search for a block's first shot ends where its next round would take longer.
+SEARCH_SECONDS = 10.0
+_GROWTH = 30
+# The purposes of forked streams: one for each round, and one within it.
+_FIRST_ROUND, _CHOOSING = 1 << 32, 3
+
+Pulses = Callable[[DeviceProfile, Circuits, Ints, Stream], Histograms]
+Seconds = Callable[[DeviceProfile, Circuits, int], float]
+
+
+def kept_shots(
+    profile: DeviceProfile,
+    circuits: Circuits,
+    shots: Ints,
+    streams: Stream,
+    pulses_of: Pulses,
+    seconds_of: Seconds,
+) -> tuple[Histograms, Floats]:
+    """The shots, and (block,) the pulses. `pulses_of` may leave out those that are sure to fail."""
+    in_order = profile.detectors.have_memory
+    most = block_rows(profile.modes) if in_order else MAX_SHOTS
+    missing, pulses, offered = shots.copy(), np.zeros(len(shots)), np.minimum(shots, int(most))
+    rounds = np.zeros(len(shots), np.uint64)
+    parts = [[Histograms.empty(1, 0, profile.modes)] for _ in shots]
+    while len(active := np.flatnonzero(missing)):
+        # Until one block has a shot, it searches alone, so that a hopeless request ends soon.
+        active = active[: 1 if (missing == shots).all() else None]
+        own = forked(streams[active] + rounds[active, None], _FIRST_ROUND)
+        choosing = forked(own, _CHOOSING)
+        found = pulses_of(profile, circuits[active], offered[active], own)
+        for b, block, stream in zip(active, found.blocks(), choosing, strict=True):
+            passed = block.pattern.sum(axis=1) >= profile.detectors.min_photons
+            if in_order:
+                rows = np.flatnonzero(passed)[: missing[b]]
+                used = rows[-1] + 1 if len(rows) == missing[b] else offered[b]
+                kept = Histograms.of_block(block.pattern[rows], block.multiplicity[rows])
+            else:
+                kept = Histograms.of_block(block.pattern[passed], block.multiplicity[passed])
+                kept, used = _first(kept, missing[b], offered[b], stream)
+            parts[b].append(kept)
+            missing[b] -= kept.multiplicity.sum()
+            pulses[b] += used
+        rounds[active] += np.uint64(1)
+        got, left = (shots - missing)[active], missing[active]
+        needed = left * pulses[active] / np.maximum(got, 1)
+        spare = 1 + 2 * np.sqrt(1 / np.maximum(got, 1) + 1 / np.maximum(left, 1))
+        offered[active] = np.where(got > 0, needed * spare, _GROWTH * pulses[active]).clip(1, most)
+        for b in active[needed > MAX_PULSES]:
+            raise _too_rare(profile, shots[b] - missing[b], pulses[b])
+        if len(empty := active[got == 0]):
+            b = empty[pulses[empty].argmax()]
+            seconds = seconds_of(profile, circuits[b], offered[b])
+            if pulses[b] >= MAX_SHOTS or seconds * max(1, pulses[b] / offered[b]) > SEARCH_SECONDS:
+                raise _too_rare(profile, 0, pulses[b])
+    if in_order:
+        return Histograms.join(
+            [Histograms.of_block(*Histograms.join(p)[:2]) for p in parts]
+        ), pulses
+    return Histograms.join([Histograms.pooled(each) for each in parts]), pulses
+
+
+def _first(passed: Histograms, wanted: int, offered: int, stream: Stream) -> tuple[Histograms, int]:
+    """The first `wanted` of the shots that passed, and the pulses up to the last of those."""
+    total = passed.multiplicity.sum()
+    if total < wanted:
+        return passed, offered
+    rng = np.random.Generator(np.random.SFC64(stream.tolist()))
+    failed = rng.binomial(offered - total, rng.beta(wanted, total - wanted + 1))
+    taken, edges = np.empty_like(passed.multiplicity), np.array([0, len(passed.pattern)])
+    urn = np.array([total]), np.array([wanted]), rng.integers(2**64, size=1, dtype=np.uint64)
+    draw_from_urns(passed.multiplicity, edges, *urn, taken)
+    return Histograms.of_block(passed.pattern[taken > 0], taken[taken > 0]), wanted + failed
+
+
+def _too_rare(profile: DeviceProfile, got: int, pulses: float) -> LimitError:
+    return LimitError(
+        f"One of these inputs passes detectors.min_photons = {profile.detectors.min_photons} of "
+        f'device "{profile.name}" too rarely to be simulated: {got or "none"} of {pulses:.2g} '
+        "pulses did. Lower min_photons, or see that every input gives enough light."
+    )

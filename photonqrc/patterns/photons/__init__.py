@@ -1,0 +1,1 @@
+"""Single photons in a lossy interferometer."""
