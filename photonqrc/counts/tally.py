@@ -21,7 +21,7 @@ Words = NDArray[np.uint64]
 Rows = NDArray[np.uint32]
 
 _ABOVE_FOUR_BITS = np.uint64(0xFFF0_FFF0_FFF0_FFF0)
-_FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
+FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
 _NO_KEY = np.uint64(2**64 - 1)
 _4, _8, _12 = np.uint64(4), np.uint64(8), np.uint64(12)
 
@@ -38,7 +38,7 @@ def tally(counts: Counts) -> Counts:
         return counts
     if not counts.block_ordered.all():
         return counts
-    words, edges = _words(counts.pattern), np.array(counts.block_edges, np.int64)
+    words, edges = as_words(counts.pattern), np.array(counts.block_edges, np.int64)
     slot_bits = min(MAX_SLOT_BITS, counts.modes + 9)
 
     def merge(some: slice) -> tuple[Rows, Rows]:
@@ -63,7 +63,7 @@ def tally(counts: Counts) -> Counts:
     )
 
 
-def _words(pattern: Patterns) -> Words:
+def as_words(pattern: Patterns) -> Words:
     """(row, m): the counts of modes m to m + 3 as one word. The words overlap in memory."""
     rows, modes = pattern.shape
     if modes < COUNTS_PER_WORD:
@@ -99,7 +99,7 @@ def _merge(
             _keys(words, start, size, stretch)
             for k in range(size):
                 key = stretch[k]
-                slot = key * _FIBONACCI >> shift
+                slot = key * FIBONACCI >> shift
                 stretch[k] = slots[slot, 1]
                 if slots[slot, 0] != key or stretch[k] < block_start:
                     if key != _NO_KEY:

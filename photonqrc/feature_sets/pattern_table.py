@@ -6,26 +6,54 @@ from photonqrc.arrays import Ints, Patterns
 from photonqrc.compiled import in_threads, kernel
 from photonqrc.counts.patterns import in_pattern_order
 from photonqrc.counts.table import BlockSource, Counts
-from photonqrc.counts.tally import tallied
+from photonqrc.counts.tally import COUNTS_PER_WORD, FIBONACCI, Words, as_words, tallied
 
-#: The most that the search for common patterns holds. Rarer patterns make room for new ones.
-TABLE_BYTES = 2**26
-FIRST_ROOM = 2**12
+#: The search for common patterns holds this many, or this many bytes, or twice those asked for.
+ROOM, ROOM_BYTES = 2**17, 2**26
+FIRST_ROOM = 2**11
 ROWS_WORTH_ONE_THREAD = 50_000
 
-_FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
-_32 = np.uint64(32)
+_32, _LOW, _ONE = np.uint64(32), np.uint64(2**32 - 1), np.uint64(1)
+
+
+class PatternTable:
+    """Numbers distinct patterns in the order in which they are added."""
+
+    def __init__(self, patterns: Patterns, room: int) -> None:
+        self._modes, self.size, self.room = patterns.shape[1], 0, room
+        self._known = np.zeros((room, max(self._modes, COUNTS_PER_WORD)), np.int16)
+        self._slots = np.zeros(1 << (3 * room).bit_length(), np.uint64)
+        self.add(patterns)
+
+    @property
+    def patterns(self) -> Patterns:
+        return self._known[: self.size, : self._modes]
+
+    def add(self, patterns: Patterns) -> Ints:
+        """The number of each row, up to the first one that finds no room."""
+        entries = np.empty(len(patterns), np.int64)
+        words = as_words(patterns), as_words(self._known)
+        rows, self.size = _number(*words, self._slots, self.size, True, entries)
+        return entries[:rows]
+
+    def find(self, patterns: Patterns) -> Ints:
+        """The number of each row, or −1."""
+        entries, known = np.empty(len(patterns), np.int64), as_words(self._known)
+
+        def look_up(rows: slice) -> None:
+            _number(as_words(patterns[rows]), known, self._slots, self.size, False, entries[rows])
+
+        in_threads(look_up, len(patterns), ROWS_WORTH_ONE_THREAD)
+        return entries
 
 
 def pattern_events(source: BlockSource, patterns: Patterns) -> Ints:
     """(circuit, pattern): the number of shots that gave each of these distinct patterns."""
-    known = np.array(patterns, np.int16, order="C")
-    slots = _slots_of(known, len(known))
-    events = np.zeros((source.n_circuits, len(known)), np.int64)
+    table = PatternTable(patterns, len(patterns))
+    events = np.zeros((source.n_circuits, len(patterns)), np.int64)
     for batch in tallied(source):
         circuits = np.array(batch.block_circuit, np.int64)
-        entries = _entries_of(batch, known, slots)
-        _add_events(entries, *batch.kernel_arrays()[1:], circuits, events)
+        _add_events(table.find(batch.pattern), *batch.kernel_arrays()[1:], circuits, events)
     return events
 
 
@@ -35,82 +63,72 @@ def commonest_patterns(source: BlockSource, most: int) -> tuple[Patterns, Ints]:
     A full table takes the median count off every entry, and drops those that reach 0 (Misra and
     Gries). So it keeps every pattern with over 2 / room of the shots, and then counts them again.
     """
-    largest = max(2 * most, TABLE_BYTES // (2 * source.modes + 40))
-    known, shots = np.empty((FIRST_ROOM, source.modes), np.int16), np.zeros(FIRST_ROOM, np.int64)
-    slots, size, is_exact = _slots_of(known, 0), 0, True
+    largest = max(2 * most, min(ROOM, ROOM_BYTES // (2 * source.modes)))
+    table = PatternTable(np.empty((0, source.modes), np.int16), FIRST_ROOM)
+    shots, is_exact = np.zeros(table.room, np.int64), True
     for batch in tallied(source):
-        pattern, multiplicity, _ = batch.kernel_arrays()
-        row = 0
-        while row < len(pattern):
-            if size == len(known):
-                cut = int(np.median(shots)) if size >= largest else 0
-                kept, room = np.flatnonzero(shots > cut), min(4 * size, max(size, largest))
-                size, is_exact = len(kept), is_exact and not cut
-                known = np.pad(known[kept], ((0, room - size), (0, 0)))
-                shots = np.pad(shots[kept] - cut, (0, room - size))
-                slots = _slots_of(known, size)
-            row, size = _add_rows(pattern, multiplicity, row, known, shots, size, slots)
-    known, shots = known[:size], shots[:size]
+        done = _add_rows(table, shots, batch, 0)
+        while done < len(batch.pattern):
+            cut = int(np.median(shots)) if table.room >= largest else 0
+            kept, is_exact = np.flatnonzero(shots > cut), is_exact and not cut
+            table = PatternTable(
+                table.patterns[kept], min(4 * table.room, max(table.room, largest))
+            )
+            shots = np.pad(shots[kept] - cut, (0, table.room - len(kept)))
+            done = _add_rows(table, shots, batch, done)
     if not is_exact:
-        slots, shots = _slots_of(known, size), np.zeros(size + 1, np.int64)
+        shots = np.zeros(table.room + 1, np.int64)
         for batch in tallied(source):
-            np.add.at(shots, _entries_of(batch, known, slots), batch.multiplicity)
-        shots = shots[:size]
-    if size > most:
-        contenders = shots >= np.partition(shots, -most)[-most]
-        known, shots = known[contenders], shots[contenders]
-    ties = in_pattern_order(known)
+            np.add.at(shots, table.find(batch.pattern), batch.multiplicity)
+    shots = shots[: table.size]
+    least = np.partition(shots, -most)[-most] if table.size > most else 1
+    patterns, shots = table.patterns[shots >= least], shots[shots >= least]
+    ties = in_pattern_order(patterns)
     ranked = ties[np.argsort(-shots[ties], kind="stable")[:most]]
-    return known[ranked], shots[ranked]
+    return patterns[ranked], shots[ranked]
 
 
-def _slots_of(known: Patterns, size: int) -> Ints:
-    """The index of the first `size` patterns, at most half full once all of `known` are in it."""
-    slots = np.full(1 << (2 * len(known)).bit_length(), -1, np.int64)
-    _index(known, size, slots)
-    return slots
-
-
-def _entries_of(batch: Counts, known: Patterns, slots: Ints) -> Ints:
-    """(row,): each row's place in `known`, or −1."""
-    pattern = batch.kernel_arrays()[0]
-    entries = np.empty(len(pattern), np.int64)
-    in_threads(
-        lambda rows: _look_up(pattern[rows], known, slots, entries[rows]),
-        len(pattern),
-        ROWS_WORTH_ONE_THREAD,
-    )
-    return entries
+def _add_rows(table: PatternTable, shots: Ints, batch: Counts, first: int) -> int:
+    """From row `first` on, while there is room. Gives the next row."""
+    entries = table.add(batch.pattern[first:])
+    np.add.at(shots, entries, batch.multiplicity[first : first + len(entries)])
+    return first + len(entries)
 
 
 @kernel
-def _slot(pattern: Patterns, row: int, known: Patterns, slots: Ints) -> int:
-    """The slot that holds this row's pattern, or else the free one where it belongs."""
-    modes, last = pattern.shape[1], len(slots) - 1
-    key = np.uint64(0)
-    for mode in range(modes):
-        key = (key + np.uint64(pattern[row, mode])) * _FIBONACCI
-    slot = np.int64((key ^ key >> _32) * _FIBONACCI >> _32) & last
-    while slots[slot] >= 0:
-        entry, differs = slots[slot], 0
-        for mode in range(modes):
-            differs |= known[entry, mode] ^ pattern[row, mode]
-        if not differs:
-            break
-        slot = (slot + 1) & last
-    return slot  # type: ignore[return-value]
+def _number(
+    words: Words, known: Words, slots: Words, size: int, adds: bool, entries: Ints
+) -> tuple[int, int]:
+    """Give each row its entry in `known`. Returns the number of rows done, and the new size.
 
-
-@kernel
-def _index(known: Patterns, size: int, slots: Ints) -> None:
-    for entry in range(size):
-        slots[_slot(known, entry, known, slots)] = entry
-
-
-@kernel
-def _look_up(pattern: Patterns, known: Patterns, slots: Ints, entries: Ints) -> None:
-    for row in range(len(pattern)):
-        entries[row] = slots[_slot(pattern, row, known, slots)]
+    A slot is 0, or holds half of a pattern's hash above 1 + its entry. Counts are always compared,
+    so two patterns of one hash stay apart. Unsigned indices spare Numba a check for their sign.
+    """
+    last, mask = np.uint64(words.shape[1] - 1), np.uint64(len(slots) - 1)
+    step = np.uint64(COUNTS_PER_WORD)
+    for row in range(len(words)):
+        key, at = words[row, last] * FIBONACCI, np.uint64(0)
+        while at < last:
+            key, at = (key + (key >> _32) + words[row, at]) * FIBONACCI, at + step
+        key = (key ^ key >> _32) * FIBONACCI
+        slot, found = key >> _32 & mask, -1
+        while slots[slot] and found < 0:
+            if slots[slot] >> _32 == key >> _32:
+                entry, at = (slots[slot] & _LOW) - _ONE, np.uint64(0)
+                differs = known[entry, last] ^ words[row, last]
+                while at < last:
+                    differs, at = differs | known[entry, at] ^ words[row, at], at + step
+                found = -1 if differs else int(np.int64(entry))
+            slot = slot + _ONE & mask
+        if found < 0 and adds:
+            if size == len(known):
+                return row, size
+            for word in range(0, words.shape[1], COUNTS_PER_WORD):
+                known[size, word] = words[row, word]
+            known[size, last], found, size = words[row, last], size, size + 1
+            slots[slot] = key & ~_LOW | np.uint64(size)
+        entries[row] = found
+    return len(words), size
 
 
 @kernel
@@ -122,26 +140,3 @@ def _add_events(
         for row in range(edges[block], edges[block + 1]):
             if entries[row] >= 0:
                 own[entries[row]] += multiplicity[row]
-
-
-@kernel
-def _add_rows(
-    pattern: Patterns,
-    multiplicity: Ints,
-    row: int,
-    known: Patterns,
-    shots: Ints,
-    size: int,
-    slots: Ints,
-) -> tuple[int, int]:
-    """From `row` on, until the rows or the room run out. Gives the next row, and the new size."""
-    while row < len(pattern) and size < len(known):
-        slot = _slot(pattern, row, known, slots)
-        if slots[slot] < 0:
-            for mode in range(pattern.shape[1]):
-                known[size, mode] = pattern[row, mode]
-            slots[slot] = size
-            size += 1
-        shots[slots[slot]] += multiplicity[row]
-        row += 1
-    return row, size
