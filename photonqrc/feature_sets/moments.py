@@ -60,11 +60,7 @@ class Moments(FeatureSet):
     def exact(
         self, profile: DeviceProfile, circuits: Circuits, totals: tuple[Total, ...] = ()
     ) -> Floats:
-        if totals:
-            raise InputError(
-                "Exact features are means over all shots. Use the run without `photons`."
-            )
-        values = exact_features(profile, circuits, self.order)
+        values = exact_features(profile, circuits, self.order, totals)
         if len(self.modes) < profile.modes:
             values = values[:, features_among(profile.modes, self.order, self.modes)]
         return values[:, : self.width]

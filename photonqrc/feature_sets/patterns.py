@@ -19,6 +19,7 @@ from photonqrc.counts.table import BlockSource, shots_by_circuit
 from photonqrc.errors import InputError, LimitError
 from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.feature_sets.pattern_table import pattern_events
+from photonqrc.model.exact import ANY, pattern_probabilities
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile
 
@@ -104,7 +105,9 @@ class PatternSet(FeatureSet):
         self, profile: DeviceProfile, circuits: Circuits, totals: tuple[Total, ...] = ()
     ) -> Floats:
         self._check_size(len(circuits))
-        raise InputError("The model gives no probabilities of patterns. Use the shots.")
+        on_chip = np.full((len(self), profile.modes), ANY, np.int16)
+        on_chip[:, self.modes] = self.patterns
+        return pattern_probabilities(profile, circuits, on_chip, totals)
 
     def shot_covariance(self, counts: BlockSource, inputs: ArrayLike | None = None) -> Floats:
         """A shot gives one pattern at most, so this is the mean of (diag p − p pᵀ) S / (S − 1)."""
