@@ -16,7 +16,13 @@ from photonqrc.analysis.readout.task import LearningTask
 from photonqrc.analysis.readout.twin_shots import Simulation, simulated_features
 from photonqrc.arrays import Ints
 from photonqrc.errors import InputError
-from photonqrc.model.classical_light import KINDS, Kind, classical_light, without_interferometer
+from photonqrc.model.classical_light import (
+    KINDS,
+    Kind,
+    classical_light,
+    kinds_for,
+    without_interferometer,
+)
 from photonqrc.run import Run
 from photonqrc.seeds import derive_seed
 from photonqrc.wording import counted
@@ -123,7 +129,7 @@ def require_circuits(run: Run) -> None:
 
 
 def controls_of(run: Run, inputs: Ints, exact: bool = False) -> Controls:
-    """For the run's own circuits: "coherent", "thermal", and maybe "twin", "no_interferometer"."""
+    """For the run's own circuits: each classical light, and maybe "twin", "no_interferometer"."""
     require_circuits(run)
     assert run.setup.circuits is not None
     record, circuits, controls = run.setup.record, run.setup.circuits[inputs], Controls()
@@ -134,7 +140,7 @@ def controls_of(run: Run, inputs: Ints, exact: bool = False) -> Controls:
             '"same light, on the twin": it differs from the measured row only as the twin '
             "differs from the chip."
         )
-    for kind in KINDS:
+    for kind in kinds_for(record.twin):
         controls.lights[kind] = Simulation(*classical_light(record.twin, circuits, kind))
     _add_no_interferometer(controls)
     if circuits.state_kind is not None:

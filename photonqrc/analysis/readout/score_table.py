@@ -25,6 +25,7 @@ CONTROL_TITLES = {
     "twin": "same light, on the twin",
     "coherent": "coherent light",
     "thermal": "thermal light",
+    "distinguishable": "distinguishable photons",
     "no_interferometer": "coherent, no interferometer",
     "network": "trained network",
 }
