@@ -227,6 +227,10 @@ class Run(Summarised):
 
         The keys are `post_selection`, `min_photons`, `overall_yield`, `overall_yield_stderr` and
         `yield_source`. It is empty where every pulse is a shot.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> run.select(photons=(1, None)).post_selection()["overall_yield"]
+        0.75
         """
         condition = condition_attrs(self.viewed)
         return condition and condition | self._yields.attrs
@@ -235,6 +239,10 @@ class Run(Summarised):
         """`yield` and `yield_stderr` over (input): the share of pulses that gave a shot in use.
 
         Both are NaN where the pulses are unknown. A yield that the device estimated has no error.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[[1, 0], [2, 1]], [[0, 0], [1, 1]]]))
+        >>> run.select(photons=(1, None)).yields()["yield"].values
+        array([1. , 0.5])
         """
         return self._yields.by_input().isel(input=self.inputs).assign_coords(input=self.inputs)
 
@@ -367,7 +375,12 @@ class Run(Summarised):
         max_order: int | None = None,
         n_features: int | None = None,
     ) -> FeatureSet:
-        """The columns that these options give. Pass it as `features` for the same ones again."""
+        """The columns that these options give. Pass it as `features` for the same ones again.
+
+        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
+        >>> list(run.feature_set("moments").names)
+        ['n0', 'n1', 'n0*n1']
+        """
         return self.feature_chooser(features, max_order, n_features)
 
     @property

@@ -5,20 +5,7 @@ from importlib import import_module
 import pytest
 
 import photonqrc as qrc
-
-DOCUMENTED = {
-    "counts.subsets": "Subset",
-    "counts.table": "Counts",
-    "devices.conformance": "CHECKS Nonconforming check_driver",
-    "devices.contract": "Description Device JobFailed JobUnknown NoAnswer PassingFault open_device",
-    "devices.server.serving": "Server",
-    "devices.strawberry.library": "import_strawberryfields",
-    "errors": "DeviceError",
-    "model.sampling": "largest_block sample_counts sampling_cost",
-    "seeds": "new_seed",
-    "spec.circuits": "Circuits",
-    "spec.profile": "load_profile",
-}
+from tests.public import DOCUMENTED
 
 
 @pytest.mark.parametrize(("module", "names"), DOCUMENTED.items())

@@ -100,6 +100,11 @@ class DeviceProfile(FromFile, Summarised):
 
     @property
     def single_photons(self) -> bool:
+        """Whether each source emits one photon per pulse.
+
+        >>> qrc.load_profile("sim5").changed(sources={"kind": "single-photon"}).single_photons
+        True
+        """
         return self.sources.kind == "single-photon"
 
     @property
@@ -178,7 +183,11 @@ class DeviceProfile(FromFile, Summarised):
 
     @property
     def most_counts(self) -> int | None:
-        """The largest total that a shot can have. None where there is no bound."""
+        """The largest total that a shot can have. None where there is no bound.
+
+        >>> qrc.DeviceProfile(driver="simulator", modes=4, detectors={"kind": "click"}).most_counts
+        4
+        """
         detectors, g2, bounds = self.detectors, self.sources.g2, []
         if ceiling := detectors.ceiling:
             bounds.append(sum(ceiling) * (self.modes // len(ceiling)))
@@ -233,7 +242,12 @@ class DeviceProfile(FromFile, Summarised):
         return self.model_copy(update={n: part and part.nominal() for n, part in parts.items()})
 
     def unselected(self) -> Self:
-        """The same chip with every pulse kept."""
+        """The same chip without post-selection, so that every pulse is a shot.
+
+        >>> chip = qrc.DeviceProfile(driver="simulator", modes=4, detectors={"min_photons": 2})
+        >>> chip.unselected().detectors.min_photons
+        0
+        """
         return self.with_imperfections({"detectors.min_photons": 0})
 
     def __repr__(self) -> str:
