@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from photonqrc.cli.common import Json, Method, RunPath, show
+from photonqrc.cli.common import Features, Json, Method, RunPath, show
 
 
 def report(
@@ -17,10 +17,11 @@ def report(
         ),
     ] = None,
     method: Method = "ridge",
+    features: Features = "moments",
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""
     from photonqrc.report.page import write_report
 
-    written = {"report": write_report(run, out, method=method)}
+    written = {"report": write_report(run, out, method=method, features=features)}
     show(written, written.items(), as_json)

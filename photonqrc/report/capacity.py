@@ -15,25 +15,50 @@ from photonqrc.report.plots.capacity import (
     draw_processing,
     draw_resolvable,
 )
-from photonqrc.report.section import Section
+from photonqrc.report.section import Finding, Section
 from photonqrc.run import Run
 
+NEARLY_ALL = 0.9
 
-def capacity_section(run: Run) -> Section:
+
+def capacity_section(run: Run, features: str, judge_shots: bool) -> Section:
+    """With `judge_shots`, as where there is no score, it says whether more shots would help."""
     section = Section("Capacity")
     rows: list[list[object]] = []
     if run.examples.series is not None:
         with section.if_possible("Delay capacity"):
-            rows += _add_delay(section, delay_capacity(run))
+            rows += _add_delay(section, delay_capacity(run, features=features))
     with section.if_possible("Memory capacity"):
-        rows.append(_add_memory(section, memory_against_shots(run)))
-    with section.if_possible("Resolvable capacity"):
-        rows.append(_add_resolvable(section, resolvable_capacity(run)))
+        rows.append(_add_memory(section, memory_against_shots(run, features=features)))
+    unknown = Finding("More shots", "The run is too small to tell whether they would help.", False)
+    with section.if_possible("Resolvable capacity", unknown if judge_shots else None):
+        resolvable = resolvable_capacity(run, features=features)
+        rows.append(_add_resolvable(section, resolvable))
+        if judge_shots:
+            section.find("More shots", _gain_from_shots(resolvable))
     with section.if_possible("Processing capacity"):
-        rows += _add_processing(section, processing_capacity(run))
+        rows += _add_processing(section, processing_capacity(run, features=features))
     if rows:
         section.add_table([["measure", "value", "bound", "shots per input"], *rows], headed=True)
     return section
+
+
+def _gain_from_shots(resolvable: xr.Dataset) -> str:
+    """Each eigentask that is part noise would gain from more shots."""
+    capacity, shots = resolvable["capacity"].item(), int(resolvable["shots"])
+    most = 1 + int((~resolvable["dropped"]).sum())
+    said = (
+        f"With {shots:,} shots per input, the features give {capacity:.1f} independent functions "
+        f"of the input above shot noise, out of at most {most:,}."
+    )
+    if capacity > NEARLY_ALL * most:
+        return f"{said} More shots would add little."
+    fewer = resolvable["curve"].sel(at_shots=shots / 10, method="nearest")
+    if NEARLY_ALL * capacity > fewer.item():
+        return (
+            f"{said} More shots may add some: {int(fewer['at_shots']):,} give {fewer.item():.1f}."
+        )
+    return f"{said} That number has hardly risen with the shots so far."
 
 
 def left_out_note(measure: str, result: xr.Dataset) -> list[str]:

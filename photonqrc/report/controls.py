@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from photonqrc.analysis.design.controls import design_seconds
 from photonqrc.analysis.readout.controls import controls_of
 from photonqrc.analysis.readout.score_table import score_rows
-from photonqrc.analysis.readout.target_choice import resolve_targets
 from photonqrc.analysis.readout.train import train
 from photonqrc.analysis.readout.twin_shots import pulses_behind
-from photonqrc.counts.features import count_features
 from photonqrc.errors import LimitError
 from photonqrc.model.sampling import sampling_cost
 from photonqrc.report.figures import figure_of
+from photonqrc.report.findings import find_controls
 from photonqrc.report.plots.readout import draw_scores
-from photonqrc.report.section import Section
+from photonqrc.report.section import Finding, Section
 from photonqrc.run import Run
 
 #: Of forecast processor time, for all controls together, and for designing them.
@@ -24,14 +22,22 @@ SECONDS_PER_PRODUCT = 3e-10
 IN_FULL = "`photonqrc train RUN --controls` gives them"
 
 
-def controls_section(run: Run, method: str) -> Section:
+def controls_section(run: Run, method: str, features: str = "moments") -> Section:
     section = Section("Controls")
-    with section.if_possible("The same experiment with classical light"):
-        resolve_targets(run, None, None, None)
-        shots = _affordable_shots(run)
+    unknown = "This page cannot tell whether classical light would do as well: Controls says why."
+    lacking = Finding("Controls", unknown, caution=False)
+    with section.if_possible("The same experiment with classical light", lacking):
+        shots = _affordable_shots(run, features)
         result = train(
-            run, shots=shots, method=method, baselines=False, controls=True, progress=False
+            run,
+            shots=shots,
+            method=method,
+            features=features,
+            baselines=False,
+            controls=True,
+            progress=False,
         )
+        find_controls(section, run, result, fewer_shots=shots is not None)
         facts = result.attrs
         split = "test" if facts["inputs_test"] > facts["inputs_test_seen"] else "train"
         brightness = "of the same mean photon number in each beam"
@@ -57,16 +63,25 @@ def controls_section(run: Run, method: str) -> Section:
     return section
 
 
-def _affordable_shots(run: Run) -> int | None:
+def _design_seconds(run: Run) -> float:
+    if run.setup.record.design is None:
+        return 0.0
+    # The optimiser is slow to import.
+    from photonqrc.analysis.design.controls import design_seconds
+
+    return design_seconds(run.setup)
+
+
+def _affordable_shots(run: Run, features: str) -> int | None:
     """None for all shots, or else the largest power of ten that keeps the report quick."""
     inputs = np.flatnonzero(run.shots_kept)
     lights, kept = controls_of(run, inputs).lights.values(), run.shots_kept[inputs]
-    if len(lights) * design_seconds(run.setup) > DESIGN_SECONDS:
+    if len(lights) * _design_seconds(run) > DESIGN_SECONDS:
         raise LimitError(
             f"Fair controls of a designed run are designed too, which takes too long for a report. "
             f"{IN_FULL}."
         )
-    sizes = len(inputs), count_features(len(run.modes), run.order())
+    sizes = len(inputs), len(run.feature_set(features))
     fitting = SECONDS_PER_PRODUCT * min(sizes) ** 2 * max(sizes) * (1 + len(lights))
     decades = (10**k for k in range(18, 0, -1))
     for shots in (None, *(each for each in decades if FEWEST_SHOTS <= each <= kept.min())):

@@ -7,14 +7,18 @@ from photonqrc.calibration.drift_rates import FALSE_ALARMS, by_significance
 from photonqrc.report.drawing import WIDE
 from photonqrc.report.figures import figure_of
 from photonqrc.report.plots.chip import RATES_DRAWN, draw_drift
-from photonqrc.report.section import Section
+from photonqrc.report.section import Finding, Section
 from photonqrc.run import Run
 
 
 def drift_section(run: Run) -> Section:
     section = Section("Drift")
-    with section.if_possible("Drift"):
+    unknown = Finding("Chip", "Drift could not be measured.", caution=False)
+    with section.if_possible("Drift", unknown):
         result = drift(run)
+        steady = not result["drifted"] and result["p_value"].notnull()
+        said = "No drift shows on the reference circuit." if steady else result.summary
+        section.find("Chip", said, caution=bool(result["drifted"]))
         section.paragraphs += [
             f"One reference circuit was repeated through the run, on {result.share:.1%} of its "
             "shots. A rate is the share of those in which a detector, or both of a pair, fired.",

@@ -9,15 +9,24 @@ from photonqrc.report.plots.counts import draw_features, features_drawn, typical
 from photonqrc.report.section import Section
 from photonqrc.run import Run
 
+MEANINGS = {
+    "moments": "A feature is the mean over shots of a product of counts on distinct modes, and its "
+    "order is the number of those modes.",
+    "patterns": "A feature is the share of shots with one pattern of counts, and its order is "
+    "their total.",
+}
 
-def features_section(run: Run) -> Section:
+
+def features_section(run: Run, kind: str) -> Section:
     section = Section("Features")
     with section.if_possible("Features"):
-        features = run.features()
+        # Covariances have no error bars, so the moments behind them are shown.
+        chosen = run.feature_set(*(("moments", 2) if kind == "covariances" else (kind,)))
+        features = run.features(features=chosen)
         features = features.isel(input=features["shots"].values > 0)
+        meaning = MEANINGS[chosen.kind]
         section.paragraphs.append(
-            "A feature is the mean over shots of a product of counts on distinct modes. It is "
-            "resolved where it stands three standard errors above zero."
+            f"{meaning} It is resolved where it stands three standard errors above zero."
         )
         section.add_table(_by_order(features), headed=True)
 
@@ -25,7 +34,7 @@ def features_section(run: Run) -> Section:
         number, drawn = int(typical["input"]), features_drawn(typical)
         if run.setup.circuits is not None:
             with section.if_possible("The model's features"):
-                typical = with_model(typical, run)
+                typical = with_model(typical, run, chosen)
         some = "The" if len(drawn) == features.sizes["feature"] else f"{len(drawn)} of the"
         section.add_plot(
             figure_of(draw_features, typical, size=WIDE),

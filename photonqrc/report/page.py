@@ -1,8 +1,7 @@
 """The report of a run: one HTML file that needs no network and runs no script."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
@@ -13,13 +12,13 @@ from jinja2 import Environment, StrictUndefined
 from photonqrc.acquisition.status import run_info
 from photonqrc.analysis.readout.methods import resolve_method
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.choice import kind_of
 from photonqrc.outputs import check_output, writing_output
 from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
 from photonqrc.report.capacity import capacity_section
 from photonqrc.report.controls import controls_section
 from photonqrc.report.drawing import styled
-from photonqrc.report.drift import drift_section
 from photonqrc.report.features import features_section
 from photonqrc.report.figures import data_url
 from photonqrc.report.left_out import left_out_sections
@@ -27,26 +26,31 @@ from photonqrc.report.photons import photons_section
 from photonqrc.report.provenance import provenance_section
 from photonqrc.report.public import PublicFolder
 from photonqrc.report.readout import readout_section
-from photonqrc.report.section import Section
-from photonqrc.report.tags import tags_section
-from photonqrc.report.twin import twin_section
-from photonqrc.report.validation import validation_section
+from photonqrc.report.section import Section, opening
 from photonqrc.run import Run, RunLike, open_run
 from photonqrc.store.reader import StoredRun
 
+MOST_SECTIONS = 10
+
 
 def write_report(
-    run: RunLike, out: str | Path | None = None, *, method: str = "ridge", progress: bool = True
+    run: RunLike,
+    out: str | Path | None = None,
+    *,
+    method: str = "ridge",
+    features: str = "moments",
+    progress: bool = True,
 ) -> Path:
     """Write the report to `out`, by default the run's name with `.html`, and return that path.
 
-    `method` is the readout's, as in `train`. The page leaves out what `export_run` does.
+    It opens with its findings. `method` and `features` are as in `train`. The page leaves out what
+    `export_run` does.
 
     >>> run = qrc.open_run(qrc.Counts.from_shots(np.random.default_rng(0).poisson(0.2, (1000, 2))))
     >>> "1,000" in qrc.write_report(run, "report.html").read_text(encoding="utf-8")
     True
     """
-    given = open_run(run)
+    given, method, features = open_run(run), resolve_method(method), kind_of(features)
     if given.path is None and out is None:
         raise InputError("A run in memory has no place of its own. Give out, such as report.html.")
     place = Path(PurePosixPath(given.path or "A run in memory").name)
@@ -56,43 +60,65 @@ def write_report(
     out = default if out is None else user_path(out)
     check_output(out, "report")
     run = _as_shared(given, place.name)
-    readout = partial(readout_section, method=resolve_method(method))
-    controls = partial(controls_section, method=resolve_method(method))
-    analyses: list[Callable[[Run], Section]] = []
-    if "time_tags" in run.setup.record.provenance:
-        analyses.append(tags_section)
-    # Shots that come straight from the twin would only be compared with themselves.
-    if run.setup.circuits is not None and not run.setup.record.from_twin:
-        analyses.append(validation_section)
-    if run.setup.record.calibration is not None:
-        analyses.append(twin_section)
-    if "reference" in run.setup.circuit_role:
-        analyses.append(drift_section)
-    analyses += [photons_section, features_section, readout, controls, capacity_section]
     facts = run_info(run)
     with (
         styled(),
         warnings.catch_warnings(),
-        progress_bar("Report", len(analyses) + 1, progress) as advance,
+        progress_bar("Report", MOST_SECTIONS, progress) as advance,
     ):
-        # A label in a script that the plots' font lacks is still whole in the page's tables.
+        # The browser sets the plots' text, in any script that it has a font for.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        sections = [provenance_section(run, facts), *left_out_sections(run)]
-        for analysis in analyses if run.shots_kept.any() else ():
-            sections.append(analysis(run))
+        sections, analyses = [provenance_section(run, facts), *left_out_sections(run)], []
+        for section in _analyses(run, method, features) if run.shots_kept.any() else ():
+            analyses.append(section)
             advance(1)
+        sections += analyses
+        findings = opening(sections)
         template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         page = environment.from_string(template).render(
             name=place.name,
             badges=_badges(facts) + [(s.badge, True) for s in sections if s.badge],
+            findings=findings,
+            ranked=any(each.topic == "Baselines" for each in findings),
             sections=sections,
             data_url=data_url,
             version=version("photonqrc"),
         )
+        advance(MOST_SECTIONS - len(analyses))
     with writing_output(out, "report") as file:
         file.write(page.encode())
     return out
+
+
+def _analyses(run: Run, method: str, features: str) -> Iterator[Section]:
+    """Those of a real chip are slow to import, so a simulator's report does without."""
+    record = run.setup.record
+    if "time_tags" in record.provenance:
+        from photonqrc.report.tags import tags_section
+
+        yield tags_section(run)
+    # Shots that come straight from the twin would only be compared with themselves.
+    twin_holds = record.from_twin
+    if run.setup.circuits is not None and not twin_holds:
+        from photonqrc.report.validation import validation_section
+
+        yield (validation := validation_section(run))
+        twin_holds = not any(finding.caution for finding in validation.findings)
+    if record.calibration is not None:
+        from photonqrc.report.twin import twin_section
+
+        yield twin_section(run)
+    if "reference" in run.setup.circuit_role:
+        from photonqrc.report.drift import drift_section
+
+        yield drift_section(run)
+    yield photons_section(run)
+    yield features_section(run, features)
+    yield (readout := readout_section(run, method, features, twin_holds))
+    if readout.tables:
+        yield controls_section(run, method, features)
+    yield capacity_section(run, features, judge_shots=not readout.tables)
 
 
 def _as_shared(run: Run, name: str) -> Run:

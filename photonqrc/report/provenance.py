@@ -6,6 +6,7 @@ from typing import Any
 from photonqrc.acquisition.status import summary_rows
 from photonqrc.model.encodings.choice import BUILT_IN, stored_encoding
 from photonqrc.report.section import Section
+from photonqrc.report.state import find_chip, find_data
 from photonqrc.run import Run
 from photonqrc.spec.chip_rows import chip_rows
 from photonqrc.spec.setup import Setup
@@ -45,8 +46,8 @@ def provenance_section(run: Run, facts: dict[str, Any]) -> Section:
         section.badge = f"{counted(facts['shots_set_aside'], 'impossible shot')} set aside"
         listed = run.screened().set_aside.listed
         section.folded["The impossible shots"] = "\n".join(map(str, listed))
-    if not facts["shots_total"]:
-        section.notes.append("This run has no shots yet.")
+    find_chip(section, run, facts)
+    find_data(section, run, facts)
     return section
 
 

@@ -1,30 +1,43 @@
 """The report's readout: scores, prediction against truth, and error against N_w and N_s."""
 
+from functools import partial
+
+import numpy as np
 import xarray as xr
 
+from photonqrc.analysis.inputs import choose_inputs
 from photonqrc.analysis.readout.curves import score_curves
 from photonqrc.analysis.readout.score_table import score_tables
 from photonqrc.analysis.readout.train import train
 from photonqrc.report.figures import figure_of
+from photonqrc.report.findings import find_gain_from_shots, find_score
 from photonqrc.report.plots.readout import (
     draw_confusion,
     draw_error_against_features,
     draw_error_against_shots,
     draw_prediction,
+    scored_split,
 )
 from photonqrc.report.plots.series import STEPS_DRAWN, draw_error_in_time, draw_last_steps
-from photonqrc.report.section import Section
+from photonqrc.report.section import Finding, Section
 from photonqrc.run import Run
 from photonqrc.wording import counted
 
 TARGETS_DRAWN = 4
 LABELS_TABULATED = 30
+WIDTHS_DRAWN = 8
 
 
-def readout_section(run: Run, method: str) -> Section:
+def readout_section(run: Run, method: str, features: str, twin_holds: bool) -> Section:
+    """`twin_holds` if exact features describe the chip that took the shots."""
     section = Section("Readout")
-    with section.if_possible("A readout"):
-        result = train(run, method=method)
+    why = "the run has no targets" if run.examples.targets is None else "Readout says why"
+    lacking = Finding("Score", f"No readout was trained, so there is no score: {why}.", False)
+    result = None
+    with section.if_possible("A readout", lacking):
+        result = train(run, method=method, features=features)
+    if result is not None:
+        find_score(section, run, result)
         facts = result.attrs
         tested = facts["inputs_test"] - facts["inputs_test_seen"]
         section.paragraphs.append(
@@ -66,7 +79,10 @@ def readout_section(run: Run, method: str) -> Section:
                 section.add_plot(
                     figure_of(draw_prediction, part), f"Prediction against truth, for {name}."
                 )
-        _add_curves(section, run, method, split)
+        with section.if_possible("The error against features and shots"):
+            curves = _curves(section, run, result, features)
+            find_gain_from_shots(section, run, result, curves, twin_holds)
+            _add_curves(section, curves)
     return section
 
 
@@ -92,14 +108,35 @@ def _add_time_plots(section: Section, result: xr.Dataset, name: str) -> None:
         section.add_plot(figure_of(draw_error_in_time, result), caption)
 
 
-def _add_curves(section: Section, run: Run, method: str, split: str) -> None:
-    curves = None
+def _curves(section: Section, run: Run, result: xr.Dataset, features: str) -> xr.Dataset:
+    """A few inputs with far fewer shots than the others would cut the curves short."""
+    chosen, most = choose_inputs(run, None), result.attrs["n_features"]
+    if len(chosen.inputs) < result.sizes["input"]:
+        section.notes.append(
+            f"The curves of the error use the {len(chosen.inputs):,} inputs that have "
+            f"{chosen.shots:,} shots or more."
+        )
+        run = run.select(inputs=chosen.inputs)
+    shots = chosen.shots or 1
+    decades = [10**power for power in range(2, len(str(shots)))]
+    widths = np.geomspace(1, most, WIDTHS_DRAWN).round().astype(int).tolist()
+    curves = partial(
+        score_curves,
+        run,
+        n_features=[*widths, min(len(run.modes), most)],
+        shots=[*(decades if shots >= 400 else [max(1, shots // 10)]), shots],
+        method=result.attrs["method"],
+        features=run.feature_set(features),
+        predictions=True,
+    )
     if run.setup.circuits is not None:
         with section.if_possible("The readout of exact features"):
-            curves = score_curves(run, method=method, exact=True)
-    if curves is None:
-        curves = score_curves(run, method=method)
-    curves = curves.sel(split=split)
+            return curves(exact=True)
+    return curves()
+
+
+def _add_curves(section: Section, curves: xr.Dataset) -> None:
+    curves = scored_split(curves.drop_dims("input"))[0]
     scores = [s for s in ("accuracy", "r2", "nmse") if s in curves and curves[s].notnull().any()]
     for score in scores:
         section.add_plot(

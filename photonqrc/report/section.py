@@ -3,12 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
 from matplotlib.figure import Figure
 
 from photonqrc.errors import InputError
 from photonqrc.wording import printable
+
+Topic = Literal["Score", "Baselines", "Controls", "More shots", "Chip", "Data"]
+
+
+class Finding(NamedTuple):
+    """A sentence for the opening of the page."""
+
+    topic: Topic
+    text: str
+    #: Whether something is wrong.
+    caution: bool
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,10 @@ class Section:
     notes: list[str] = field(default_factory=list)
     #: A finding that belongs beside the page's title.
     badge: str | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    def find(self, topic: Topic, text: str, *, caution: bool = False) -> None:
+        self.findings.append(Finding(topic, text, caution))
 
     def add_table(self, rows: Sequence[Sequence[Any]], *, headed: bool = False) -> None:
         cells = [[printable(value) for value in row] for row in rows]
@@ -40,9 +55,23 @@ class Section:
         self.plots.append((figure, caption))
 
     @contextmanager
-    def if_possible(self, what: str) -> Iterator[None]:
-        """Where the run does not allow an analysis, say why in its place. Damage still raises."""
+    def if_possible(self, what: str, finding: Finding | None = None) -> Iterator[None]:
+        """Where the run does not allow an analysis, say why in its place. Damage still raises.
+
+        The `finding` then tells the reader of the opening what the page cannot say.
+        """
         try:
             yield
         except InputError as refusal:
             self.notes.append(f"{what}: not shown. {refusal}")
+            self.findings += [finding] if finding else []
+
+
+def opening(sections: Sequence[Section]) -> list[Finding]:
+    """The sections' findings, joined into one for each topic."""
+    found = [finding for section in sections for finding in section.findings]
+    return [
+        Finding(topic, " ".join(each.text for each in own), any(each.caution for each in own))
+        for topic in get_args(Topic)
+        if (own := [each for each in found if each.topic == topic])
+    ]

@@ -8,6 +8,7 @@ from photonqrc.data.tags.options import time_text
 from photonqrc.report.plots.tags import draw_arrivals
 from photonqrc.report.section import Section
 from photonqrc.run import Run
+from photonqrc.wording import counted
 
 CHANNELS_PER_PLOT = 8
 _PREFIX = "Time tags: "
@@ -39,6 +40,9 @@ def tags_section(run: Run) -> Section:
         )
     notes = (note.removeprefix(_PREFIX) for note in provenance["notes"] if note.startswith(_PREFIX))
     section.notes += [note[0].upper() + note[1:] for note in notes]
+    if section.notes:
+        said = f"Read the {counted(len(section.notes), 'note')} under Time tags on the timing."
+        section.find("Chip", said)
     return section
 
 

@@ -1,11 +1,13 @@
 """The report's comparison of the shots with the twin."""
 
+import xarray as xr
+
 from photonqrc.calibration.validation.diagnosis import CHANGED, MODEL_LACKS
 from photonqrc.calibration.validation.rows import evidence_tables, exclude_commands, verdict_rows
 from photonqrc.calibration.validation.validate import validate
 from photonqrc.report.figures import figure_of
 from photonqrc.report.plots.chip import draw_cumulants, draw_totals_against_twin
-from photonqrc.report.section import Section
+from photonqrc.report.section import Finding, Section
 from photonqrc.run import Run
 
 BADGES = {CHANGED: "the chip has changed", MODEL_LACKS: "the model lacks something"}
@@ -13,8 +15,10 @@ BADGES = {CHANGED: "the chip has changed", MODEL_LACKS: "the model lacks somethi
 
 def validation_section(run: Run) -> Section:
     section = Section("Validation")
-    with section.if_possible("Validation"):
+    unchecked = "The shots could not be checked against the chip's twin: Validation says why."
+    with section.if_possible("Validation", Finding("Chip", unchecked, caution=True)):
         result = validate(run)
+        section.find("Chip", _verdict(result), caution=result.verdict != "consistent")
         section.paragraphs.append(result.summary)
         if result.verdict == "inconsistent":
             section.badge = BADGES.get(result.diagnosis, "disagrees with its twin")
@@ -41,3 +45,11 @@ def validation_section(run: Run) -> Section:
             "Each order is in units of the twin's largest.",
         )
     return section
+
+
+def _verdict(result: xr.Dataset) -> str:
+    """The summary ends with what was left out, which the opening has under Data."""
+    summary: str = result.summary
+    for key in ("set_aside", "excluded", "selection"):
+        summary = summary.replace(result.attrs.get(key) or "\0", "")
+    return summary.strip().replace("the twin", "the chip's model (its twin)", 1)

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 import photonqrc as qrc
 from photonqrc.analysis.readout.echo_state import EchoStateNetwork
-from photonqrc.analysis.readout.series_baselines import echo_state_scores, last_value_scores
+from photonqrc.analysis.readout.series_baselines import echo_state, last_value
 from photonqrc.analysis.readout.task import LearningTask
 from photonqrc.data.arrays import Rows
 from photonqrc.data.examples import load_examples
@@ -41,25 +41,25 @@ def test_the_last_value_of_a_sine(horizon, is_input):
     y, lag = np.sin(np.arange(4_000) * 2 * np.pi / 50), max(horizon, 1)
     X = y if is_input and horizon else np.random.default_rng(0).random(len(y))
     task = task_of(Rows(X[:, None], y, None), window=30, horizon=horizon)
-    scores = last_value_scores(task, task.series)["scaled_mse"]
+    scores = last_value(task, task.series).scores["scaled_mse"]
     assert scores == pytest.approx(2 - 2 * np.cos(lag * 2 * np.pi / 50), rel=0.015)
 
 
 def test_the_network_is_tuned_on_training_rows_alone():
     task = task_of(task="narma10", train=600, test=200)
-    scores, radius = echo_state_scores(task, task.series, 20, "ridge", 0)
+    scores, _, _, radius = echo_state(task, task.series, 20, "ridge", 0)
     values, start = task.series.values.copy(), task.series.ends[599] + 1
     values[start:] *= 5
     truth = np.where(task.is_train[:, None], task.truth, -task.truth)
     other = replace(task, truth=truth, source=replace(task.series, values=values))
-    other_scores, other_radius = echo_state_scores(other, other.series, 20, "ridge", 0)
+    other_scores, _, _, other_radius = echo_state(other, other.series, 20, "ridge", 0)
     assert (other_scores["r2"][0], other_radius) == (scores["r2"][0], radius)
     assert other_scores["r2"][1] < 0 < 0.5 < scores["r2"][1]
 
 
 def test_the_network_scores_on_narma_as_a_tuned_one_should():
     task = task_of(task="narma10")
-    scores, _ = echo_state_scores(task, task.series, 78, "ridge", 0)
+    scores = echo_state(task, task.series, 78, "ridge", 0).scores
     assert scores["scaled_mse"][1] < 0.06
 
 
@@ -82,4 +82,4 @@ def test_the_network_is_not_scored_on_what_came_before_a_break(tmp_path, keys):
     table = {"u": u.ravel(), "y": y.ravel(), "g": stretch, "t": np.arange(u.size) + 9 * stretch}
     pd.DataFrame(table).to_csv(tmp_path / "s.csv", index=False)
     task = task_of(file=str(tmp_path / "s.csv"), columns=["u"], target="y", window=2, **keys)
-    assert echo_state_scores(task, task.series, 20, "ridge", 0)[0]["scaled_mse"].max() < 1e-4
+    assert echo_state(task, task.series, 20, "ridge", 0).scores["scaled_mse"].max() < 1e-4

@@ -108,7 +108,7 @@ def test_info_and_the_report_name_them(glitched, clean, tmp_path):
     named = {(row["input"], row["mode"], row["value"]) for row in facts["impossible_shots"]}
     assert named == {(7, 0, 255), (REFERENCE, 0, 255)}
     assert qrc.run_info(clean)["shots_set_aside"] == 0
-    with mock.patch("photonqrc.report.page.capacity_section", lambda run: mock.MagicMock()):
+    with mock.patch("photonqrc.report.page.capacity_section", mock.MagicMock()):
         page = qrc.write_report(glitched, tmp_path / "page.html", progress=False).read_text()
     assert "2 impossible shots set aside" in page
     assert "the largest is 1020" not in page

@@ -1,14 +1,15 @@
 """Classical baselines for a reservoir, given the same rows."""
 
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from photonqrc.analysis.readout.elm import ExtremeLearningMachine
 from photonqrc.analysis.readout.methods import fit_readout
-from photonqrc.analysis.readout.series_baselines import echo_state_scores, last_value_scores
+from photonqrc.analysis.readout.series_baselines import Baseline, echo_state, last_value
 from photonqrc.analysis.readout.task import SPLITS, LearningTask
 from photonqrc.arrays import Floats
 from photonqrc.seeds import derive_seed, stream
@@ -21,17 +22,10 @@ TRIAL_NODES = 256
 TRIAL_ROWS = 1_000
 
 
-class Baseline(NamedTuple):
-    #: Each over (split,).
-    scores: dict[str, Floats]
-    n_features: int
-    rho: float = np.nan
-
-
 def score_baselines(
     task: LearningTask, n_features: int, method: str, seed: int, in_time: bool = True
 ) -> xr.Dataset:
-    """`baseline_*` variables over (baseline, split), or none where there are no classical inputs.
+    """`baseline_*` scores and predictions, or none where there are no classical inputs.
 
     "elm" is the paper's extreme learning machine, "elm_bias" the same with random biases, and
     "linear" a fit of the inputs themselves. If `in_time`, a series also gets "last_value" and
@@ -44,23 +38,35 @@ def score_baselines(
     regularised = "relative" if method == "relative" else "ridge"
     nodes = min(n_features, MOST_NODES)
 
+    def fitted(features: Floats, rho: float = np.nan) -> Baseline:
+        prediction = task.fit(regularised, features)(features)
+        return Baseline(task.scores(prediction), prediction, features.shape[1], rho)
+
     found = {}
     for name, bias in (("elm", False), ("elm_bias", True)):
         machine = _typical_machine(task, inputs, nodes, bias, regularised, seed)
-        found[name] = Baseline(task.fit_and_score(regularised, machine(inputs)), nodes, machine.rho)
-    found["linear"] = Baseline(task.fit_and_score(regularised, inputs), inputs.shape[1])
+        found[name] = fitted(machine(inputs), machine.rho)
+    found["linear"] = fitted(inputs)
     if in_time and task.series is not None:
-        found["last_value"] = Baseline(last_value_scores(task, task.series), 0)
-        scored, radius = echo_state_scores(task, task.series, nodes, regularised, seed)
-        found["echo_state"] = Baseline(scored, nodes, radius)
+        found["last_value"] = last_value(task, task.series)
+        found["echo_state"] = echo_state(task, task.series, nodes, regularised, seed)
 
-    table = xr.Dataset(coords={"baseline": list(found), "split": list(SPLITS)})
-    for name in found["linear"].scores:
-        scores = np.array([each.scores[name] for each in found.values()])
-        table[f"baseline_{name}"] = ("baseline", "split"), scores
-    table["baseline_n_features"] = "baseline", [each.n_features for each in found.values()]
-    table["baseline_rho"] = "baseline", [each.rho for each in found.values()]
-    return table
+    each = found.values()
+    scores = {name: np.array([b.scores[name] for b in each]) for name in found["linear"].scores}
+    variables: dict[str, Any] = {name: (("baseline", "split"), a) for name, a in scores.items()}
+    variables["n_features"] = "baseline", [b.n_features for b in each]
+    variables["rho"] = "baseline", [b.rho for b in each]
+    variables["prediction"] = over_inputs("baseline", [b.prediction for b in each])
+    return xr.Dataset(
+        {f"baseline_{name}": values for name, values in variables.items()},
+        {"baseline": list(found), "split": list(SPLITS)},
+    )
+
+
+def over_inputs(dim: str, predictions: list[NDArray[Any]]) -> xr.Variable:
+    """Over (dim, input, target). Labels have no target dimension."""
+    stacked = xr.Variable((dim, "input", "target"), np.array(predictions))
+    return stacked[..., 0] if stacked.dtype.kind == "U" else stacked
 
 
 def _typical_machine(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
-from photonqrc.analysis.readout.baselines import score_baselines
+from photonqrc.analysis.readout.baselines import MOST_NODES, over_inputs, score_baselines
 from photonqrc.analysis.readout.eigentask_fit import ShotNoise
 from photonqrc.analysis.readout.features import feature_table, training_noise
 from photonqrc.analysis.readout.methods import for_exact_features, resolve_method
@@ -35,6 +36,7 @@ def score_curves(
     target: str | Sequence[str] | None = None,
     kind: str | None = None,
     baselines: bool = True,
+    predictions: bool = False,
     seed: int = 0,
 ) -> xr.Dataset:
     """The scores of `train` over (shots, n_features, split), under the same names.
@@ -42,7 +44,8 @@ def score_curves(
     By default `shots` runs in decades from 100 up to what every input with shots holds. Features
     are estimated once for each. `exact` adds the same scores of the model's features as `exact_*`
     over (n_features, split), and `baselines` adds `baseline_*` over (n_features, baseline, split).
-    Both are of the inputs that have shots.
+    Both are of the inputs that have shots. `predictions` adds those with the most features, as
+    `widest_prediction` over (shots, input, …) and `exact_widest_prediction`.
 
     >>> X = np.random.default_rng(0).random((200, 5))
     >>> run = qrc.Reservoir("sim5", seed=1).run(X, X.sum(axis=1), shots=10_000)
@@ -60,34 +63,43 @@ def score_curves(
 
     # Exact features come first, since they may be refused.
     model = feature_table(run, chosen, exact=True) if exact else None
-    rows = []
+    fits = []
     for each in shots:
         table = feature_table(run, chosen, shots=each, seed=seed)
         task = LearningTask.of(run, wanted, table.inputs)
         noise = training_noise(run, table, each, seed) if method == "eigentask" else None
-        rows.append(_against_width(task, table.values, widths, method, noise))
-    curves = xr.concat(rows, "shots").assign_coords(shots=shots)
+        fits.append(_against_width(task, table.values, widths, method, noise))
+    curves = xr.concat([scores for scores, _ in fits], "shots").assign_coords(shots=shots)
+    if predictions:
+        curves["widest_prediction"] = over_inputs("shots", [widest for _, widest in fits])
+        curves = curves.assign_coords(input=table.inputs)
 
     if baselines:
-        tables = [score_baselines(task, width, method, seed, in_time=False) for width in widths]
-        if tables[0]:
-            curves.update(xr.concat(tables, "n_features"))
+        nodes = [min(width, MOST_NODES) for width in widths]
+        tables = {n: score_baselines(task, n, method, seed, in_time=False) for n in set(nodes)}
+        if tables[nodes[0]]:
+            scored = [tables[n].drop_vars("baseline_prediction") for n in nodes]
+            curves.update(xr.concat(scored, "n_features"))
     if model is not None:
         values = model.values[np.isin(model.inputs, table.inputs)]
-        limit = _against_width(task, values, widths, for_exact_features(method), None)
+        limit, widest = _against_width(task, values, widths, for_exact_features(method), None)
         curves.update(limit.rename({name: f"exact_{name}" for name in limit}))
+        if predictions:
+            curves["exact_widest_prediction"] = over_inputs("shots", [widest])[0]
     curves.attrs |= run.account()
     return curves.assign_attrs(method=method, inputs_missing=len(run.inputs) - len(task.truth))
 
 
 def _against_width(
     task: LearningTask, features: Floats, widths: list[int], method: str, noise: ShotNoise | None
-) -> xr.Dataset:
-    scores = [task.fit_and_score(method, features[:, :width], noise) for width in widths]
-    return xr.Dataset(
-        {name: (("n_features", "split"), [each[name] for each in scores]) for name in scores[0]},
-        {"n_features": widths, "split": list(SPLITS)},
-    )
+) -> tuple[xr.Dataset, NDArray[Any]]:
+    """The scores, and the prediction from the most features."""
+    scores = []
+    for width in widths:
+        prediction = task.fit(method, features[:, :width], noise)(features[:, :width])
+        scores.append(task.scores(prediction))
+    table = {name: (("n_features", "split"), [each[name] for each in scores]) for name in scores[0]}
+    return xr.Dataset(table, {"n_features": widths, "split": list(SPLITS)}), prediction
 
 
 def _grid(name: str, values: Iterable[int]) -> list[int]:

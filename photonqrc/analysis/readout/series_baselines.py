@@ -1,7 +1,7 @@
 """Baselines that only a series has: its last value, and an echo state network."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,23 +16,32 @@ from photonqrc.spec.series import Series
 WASHOUT = 100
 
 
-def last_value_scores(task: LearningTask, series: Series) -> dict[str, Floats]:
-    """Of predicting that the target stays as it was `horizon` steps, or at least one step, ago.
+class Baseline(NamedTuple):
+    #: Each over (split,).
+    scores: dict[str, Floats]
+    #: (input, target): NaN or "" in the rows that are not scored.
+    prediction: NDArray[Any]
+    n_features: int
+    rho: float = np.nan
+
+
+def last_value(task: LearningTask, series: Series) -> Baseline:
+    """The prediction that the target stays as it was `horizon` steps, or at least one step, ago.
 
     A target that is no input is known only where it was another row's, so a few rows go unscored.
     """
     if series.horizon and (own := _forecast_signals(task.truth, series)) is not None:
-        return task.scores(series.values[series.ends][:, own])
+        last = series.values[series.ends][:, own]
+        return Baseline(task.scores(last), last, 0)
     wanted = series.ends - max(series.horizon, 1)
     earlier = np.searchsorted(series.ends, wanted)
     known = series.ends[earlier] == wanted
-    return _of_rows(task, series, known).scores(task.truth[earlier[known]])
+    last = task.truth[earlier[known]]
+    return Baseline(_of_rows(task, series, known).scores(last), _in_all_rows(last, known), 0)
 
 
-def echo_state_scores(
-    task: LearningTask, series: Series, nodes: int, method: str, seed: int
-) -> tuple[dict[str, Floats], float]:
-    """The scores and spectral radius of a network that is given the signals one step at a time."""
+def echo_state(task: LearningTask, series: Series, nodes: int, method: str, seed: int) -> Baseline:
+    """A network that is given the signals one step at a time. `rho` is its spectral radius."""
     settled = _settled(series, task.is_train)
     task, steps = _of_rows(task, series, settled), series.ends[settled]
     truth, training = task.truth[task.is_train], steps[task.is_train]
@@ -40,7 +49,16 @@ def echo_state_scores(
     settings = tune(series.values, training, targets, nodes, seed)
     network = EchoStateNetwork(series.values[: training[-1] + 1], nodes, seed)
     states = network.states(series.values[: steps[-1] + 1], np.array([settings]))[steps, 0]
-    return task.fit_and_score(method, states), settings.spectral_radius
+    prediction = task.fit(method, states)(states)
+    whole = _in_all_rows(prediction, settled)
+    return Baseline(task.scores(prediction), whole, nodes, settings.spectral_radius)
+
+
+def _in_all_rows(values: NDArray[Any], rows: Bools) -> NDArray[Any]:
+    blank = "" if values.dtype.kind == "U" else np.nan
+    whole = np.full((len(rows), values.shape[1]), blank, values.dtype)
+    whole[rows] = values
+    return whole
 
 
 def _settled(series: Series, is_train: Bools) -> Bools:

@@ -183,7 +183,7 @@ def _of_run(run: Run) -> Plots:
     def features(axes: Axes) -> None:
         typical = counts.typical_input(run.features())
         with suppress(InputError):  # Where the run has no model, the legend names none.
-            typical = counts.with_model(typical, run)
+            typical = counts.with_model(typical, run, run.feature_set())
         counts.draw_features(axes, typical)
 
     run.require_shots()

@@ -8,6 +8,7 @@ from photonqrc.arrays import Floats, Ints
 from photonqrc.counts.table import BlockSource
 from photonqrc.counts.tally import tallied
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.report.drawing import BLACK, BLUE, GREY, ORANGE, SKY, along, column, whole_ticks
 from photonqrc.run import Run
 
@@ -82,9 +83,9 @@ def features_drawn(features: xr.Dataset) -> Ints:
     return np.concatenate([group[:: -(-len(group) // each)] for group in groups])
 
 
-def with_model(typical: xr.Dataset, run: Run) -> xr.Dataset:
+def with_model(typical: xr.Dataset, run: Run, features: FeatureSet) -> xr.Dataset:
     """One input's features, and their exact values as `model`."""
-    exact = run.exact_of(column(typical, "input"), run.order())
+    exact = run.exact_of(column(typical, "input"), features)
     return typical.assign(model=("feature", exact[0]))
 
 
@@ -116,7 +117,7 @@ def draw_features(axes: Axes, features: xr.Dataset) -> None:
 
 
 def _orders(features: xr.Dataset) -> Ints:
-    """Patterns have none, and count as one."""
+    """A table of the user's own may have none."""
     if "order" in features:
         return column(features, "order")
     return np.ones(features["feature"].size, np.int64)

@@ -1,0 +1,183 @@
+"""The sentences on a readout that open the report. No difference within the noise is a win."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from photonqrc.analysis.readout.paired import Verdict, blind_guess, compare_predictions
+from photonqrc.analysis.readout.score_table import baselines_of, controls_in
+from photonqrc.analysis.readout.target_choice import resolve_targets
+from photonqrc.analysis.readout.task import LearningTask
+from photonqrc.report.section import Section
+from photonqrc.run import Run
+from photonqrc.wording import counted
+
+RIVALS = {
+    "elm": "the paper's extreme learning machine",
+    "elm_bias": "an extreme learning machine with biases",
+    "linear": "a linear fit",
+    "last_value": "repeating the last value",
+    "echo_state": "an echo state network",
+    "coherent": "coherent light",
+    "thermal": "thermal light",
+    "no_interferometer": "coherent light with no interferometer",
+    "network": "a trained network of the same size",
+}
+VERDICTS: dict[Verdict, str] = {
+    "worse": "is worse than",
+    "within noise": "is within the noise of",
+    "too few": "cannot be ranked, on so few independent test inputs, against",
+    "better": "is better than",
+}
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores predictions of the inputs of one result, and ranks them."""
+
+    task: LearningTask
+    #: False where the score has no interval, because even the groups of test rows are too alike.
+    can_rank: bool = True
+
+    @classmethod
+    def of(cls, run: Run, result: xr.Dataset) -> "Judge":
+        task = LearningTask.of(run, resolve_targets(run, None, None, None), result["input"].values)
+        interval = result.get("r2_interval")
+        return cls(task, interval is None or bool(np.isfinite(interval.values[-1]).all()))
+
+    @property
+    def measure(self) -> str:
+        return "accuracy" if self.task.truth.dtype.kind == "U" else "R²"
+
+    def score(self, prediction: Any, split: int = 1) -> float:
+        scores = self.task.scores(self._table(prediction))
+        return float(scores["r2" if "r2" in scores else "accuracy"][split])
+
+    def text(self, score: float) -> str:
+        """With two digits of the error, so that 0.9994 is not shown as 1."""
+        if self.measure == "accuracy":
+            return f"{score:.{1 + (0.999 < score < 1)}%}"
+        digits = min(max(2, 1 - math.floor(math.log10(max(1 - score, 1e-9)))), 6)
+        shown = f"{score:.3g}" if score < -10 else f"{round(score, digits) + 0:.{digits}f}"
+        return shown.replace("-", "−")
+
+    def verdict(self, ours: Any, theirs: Any) -> Verdict:
+        if not self.can_rank:
+            return "too few"
+        return compare_predictions(self.task, self._table(ours), self._table(theirs))
+
+    def ranking(self, ours: Any, rivals: Mapping[str, tuple[Any, float]]) -> str:
+        """The predicate of a sentence, from each rival's prediction and score."""
+        named: dict[Verdict, list[str]] = {verdict: [] for verdict in VERDICTS}
+        for name, (theirs, score) in sorted(rivals.items(), key=lambda each: -each[1][1]):
+            if np.isfinite(score):
+                named[self.verdict(ours, theirs)].append(f"{RIVALS[name]} ({self.text(score)})")
+        return ". It ".join(f"{VERDICTS[v]} {listed(each)}" for v, each in named.items() if each)
+
+    def _table(self, prediction: Any) -> NDArray[Any]:
+        return np.asarray(prediction).reshape(self.task.truth.shape)
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
+    """Of `train`: the score, and where it stands among guessing and the baselines."""
+    judge, ours, facts = Judge.of(run, result), result["prediction"], result.attrs
+    name = "accuracy" if "accuracy" in result else "r2"
+    score, tested = judge.score(ours), int(judge.task.splits[1].sum())
+    if not np.isfinite(score):
+        why = "a target does not vary over the test inputs"
+        why = why if tested else "no new input with shots is held out"
+        said = f"There is no test score, because {why}."
+        if np.isfinite(own := judge.score(ours, split=0)):
+            said += f" The training {judge.measure} of {judge.text(own)} says little of new inputs."
+        section.find("Score", said, caution=True)
+        return
+    low, high = result[f"{name}_interval"].values[1]
+    interval = f" (95% interval {judge.text(low)} to {judge.text(high)})" if low <= high else ""
+    targets = result.sizes.get("target", 1)
+    rows = counted(tested, "held-out input" if judge.task.series is None else "held-out step")
+    section.find(
+        "Score",
+        f"The reservoir's {judge.measure}{f', averaged over {targets} targets,' * (targets > 1)} "
+        f"is {judge.text(score)}{interval} on {rows}, with {counted(facts['shots'], 'shot')} per "
+        "input.",
+    )
+    guess = blind_guess(judge.task)
+    if (verdict := judge.verdict(ours, guess)) != "better":
+        what = "mean" if name == "r2" else "commonest label"
+        said = f"{VERDICTS[verdict]} always guessing the {what} of the training inputs"
+        section.find("Score", f"That {said} ({judge.text(judge.score(guess))}).", caution=True)
+    for note in facts["notes"].splitlines():
+        if "paper's relative error" not in note:
+            section.find("Score", note)
+    rivals = {
+        key: (part["baseline_prediction"], float(part[f"baseline_{name}"][1]))
+        for key, part in baselines_of(result)
+    }
+    if rivals:
+        said = f"Among classical models of the same inputs, it {judge.ranking(ours, rivals)}."
+    else:
+        said = "There is no classical model to compare with: the run has no input values for one."
+    section.find("Baselines", said)
+
+
+def find_controls(section: Section, run: Run, result: xr.Dataset, fewer_shots: bool) -> None:
+    """The controls are simulated, so on a real chip their fair rival is the twin's own light."""
+    judge = Judge.of(run, result)
+    rivals = {k: (p["prediction"], judge.score(p["prediction"])) for k, p in controls_in(result)}
+    on_twin = "twin" in rivals
+    ours, score = rivals.pop("twin", (result["prediction"], judge.score(result["prediction"])))
+    if not np.isfinite(score):
+        return
+    where = "Simulated on the chip's twin" if on_twin else "On the same simulated chip"
+    if fewer_shots:
+        where += f", with only {counted(result.attrs['shots'], 'shot')} per input to save time"
+    who = "the run's own light" + f" ({judge.text(score)})" * (on_twin or fewer_shots)
+    section.find("Controls", f"{where}, {who} {judge.ranking(ours, rivals)}.")
+
+
+def find_gain_from_shots(
+    section: Section, run: Run, result: xr.Dataset, curves: xr.Dataset, twin_holds: bool
+) -> None:
+    """From exact features if they describe the chip, and otherwise from fewer of the shots."""
+    judge = Judge(Judge.of(run, curves).task, Judge.of(run, result).can_rank)
+    now = result["prediction"].sel(input=curves["input"])
+    if not np.isfinite(score := judge.score(now)):
+        return
+    measure, present = judge.measure, judge.text(score)
+    fewer = curves["shots"].values[curves["shots"].values <= result.attrs["shots"] / 4]
+    if score == 1:
+        said = f"More shots cannot raise the test {measure}, which is already {present}."
+    elif twin_holds and "exact_widest_prediction" in curves:
+        limit = curves["exact_widest_prediction"]
+        answers: dict[Verdict, str] = {
+            "better": "More shots would help",
+            "worse": "More shots alone would not help this readout",
+            "within noise": "The test shows no clear gain from more shots",
+            "too few": "The test is too small to tell whether more shots would help",
+        }
+        said = (
+            f"{answers[judge.verdict(limit, now)]}: with exact features, the limit of unlimited "
+            f"shots, the {measure} goes from {present} to {judge.text(judge.score(limit))}."
+        )
+    elif len(fewer):
+        before = curves["widest_prediction"].sel(shots=fewer[-1])
+        verdict = judge.verdict(now, before)
+        answer = "The test does not show whether more shots would help"
+        if verdict == "better":
+            answer = "More shots may help, since the score was still rising"
+        said = (
+            f"{answer}: the {measure} is {judge.text(judge.score(before))} with "
+            f"{counted(int(fewer[-1]), 'shot')} per input, and {present} with all of them."
+        )
+    else:
+        said = "There are too few shots to tell how much more of them would help."
+    section.find("More shots", said)
