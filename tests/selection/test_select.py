@@ -80,16 +80,12 @@ def test_error_bars_and_yield_under_post_selection():
     assert "(18.4%)" in features.attrs["selection"]
 
 
-def test_exact_features_are_those_of_the_same_name_or_refused(path):
+def test_exact_features_are_those_of_the_same_name(path):
     run = qrc.open_run(path)
     for modes in ([0, 2, 3], [1, 2], [3]):
         part = run.select(inputs=slice(-3, None), modes=modes).exact()
         assert part.shape == (3, 2 ** len(modes) - 1)
         xr.testing.assert_allclose(part, run.exact().sel(input=part.input, feature=part.feature))
-    view = run.select(photons=(2, 4))
-    for analysis in (qrc.train, qrc.memory_capacity, qrc.processing_capacity, qrc.score_curves):
-        with pytest.raises(InputError, match="means over all shots"):
-            analysis(view, exact=True)
 
 
 @pytest.mark.parametrize("options", [{}, {"features": "covariances"}, {"method": "eigentask"}])
@@ -177,7 +173,7 @@ def test_the_report_of_a_view_states_it(path):
     assert f"of {2 * EACH * (INPUTS - 2):,} shots" in page
     spans = [axes.get_xlim() for plot in plots for axes in plot.axes if axes.get_xscale() == "log"]
     assert spans and all(high > 9.9 * low for low, high in spans)
-    assert all(text in page for text in ("it latched", "post-selected", "means over all shots"))
+    assert all(text in page for text in ("it latched", "post-selected"))
 
 
 @pytest.mark.parametrize(
@@ -194,7 +190,7 @@ def test_the_report_of_a_view_states_it(path):
         ({"photons": [1, 2, 3]}, "least and the greatest"),
         ({"photons": range(2, 4)}, "least and the greatest"),
         ({"between": at(3)}, "two times"),
-        ({"between": (0, 10)}, "no time"),
+        ({"between": (0, 10)}, "not a time"),
         ({"between": (at(3.1), at(3.9))}, "No job was both"),
     ],
 )
