@@ -7,15 +7,12 @@ loops take several times longer to compile and are not safe across a fork.
 import hashlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property, update_wrapper
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar, cast
-
-import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -25,14 +22,62 @@ SLICES_PER_THREAD = 4
 
 _PACKAGE = Path(__file__).parent
 _on_one_thread = ContextVar("on_one_thread", default=False)
+_EXTENSIONS: list[Callable[[], object]] = []
+
+
+class _Kernel:
+    """Stands in for Numba's dispatchers, so that Numba is imported only when a kernel is called."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        # Taken now, because the files may change while this process runs.
+        self._digest = _source_digest(function.__module__.split(".")[1])
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.dispatcher(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        """What Python calls. Threads that ask at once all get the same one."""
+        return vars(self).setdefault("dispatcher", self._made(for_python=True))
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """What other kernels call. Numba cannot compile a recursive function in two forms."""
+        is_recursive = self.py_func.__name__ in self.py_func.__code__.co_names
+        self._callee = self.dispatcher if is_recursive else self._made(for_python=False)
+        return self._callee._numba_type_
+
+    def _made(self, for_python: bool) -> Any:
+        from photonqrc.machine_code import dispatcher
+
+        return dispatcher(self.py_func, self._digest, for_python, _EXTENSIONS)
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the machine code on disk if there is a place to write it."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # Numba found no folder that it may write to.
-        compiled._cache = _KernelCache(function)
-    return cast(Function, compiled)
+    return cast(Function, _Kernel(function))
+
+
+def before_compiling(extend: Callable[[], object]) -> None:
+    """Put off `extend`, which teaches Numba something, until a kernel is first called."""
+    _EXTENSIONS.append(extend)
+
+
+def jitable(function: Function, **options: Any) -> Function:
+    """Leave `function` as it is for Python, and let kernels call a compiled copy."""
+
+    def register() -> None:
+        from numba.extending import register_jitable
+
+        register_jitable(no_cfunc_wrapper=True, **options)(function)
+
+    before_compiling(register)
+    return function
 
 
 @cache
@@ -46,30 +91,13 @@ def _source_digest(subpackage: str) -> str:
     return hashlib.sha256(source).hexdigest()[:16]
 
 
-class _NamedBySource(CompileResultCacheImpl):  # type: ignore[misc]
-    """Numba checks only a kernel's own file, yet builds in the kernels and constants of others."""
-
-    def __init__(self, function: Function) -> None:
-        self._digest = _source_digest(function.__module__.split(".")[1])
-        super().__init__(function)
-
-    def get_filename_base(self, fullname: str, abiflags: str) -> str:
-        return f"{super().get_filename_base(fullname, abiflags)}-{self._digest}"
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    _impl_class = _NamedBySource
-
-    def save_overload(self, signature: Any, code: Any) -> None:
-        with suppress(OSError):  # A full disk costs only the time to compile again.
-            super().save_overload(signature, code)
-
-
 def thread_count() -> int:
     """`NUMBA_NUM_THREADS`, which defaults to the number of cores.
 
     `numba.get_num_threads` would start OpenMP, which kills processes that are forked afterwards.
     """
+    import numba
+
     return 1 if _on_one_thread.get() else int(numba.config.NUMBA_NUM_THREADS)
 
 
@@ -88,10 +116,9 @@ def in_threads(work: Callable[[slice], Result], size: int, smallest: int = 1) ->
 
     Results come back in order.
     """
-    threads = thread_count()
-    slices = min(threads * SLICES_PER_THREAD, size // smallest)
-    if threads == 1 or slices <= 1:
+    if size < 2 * smallest or (threads := thread_count()) == 1:
         return [work(slice(0, size))]
+    slices = min(threads * SLICES_PER_THREAD, size // smallest)
     edges = [size * k // slices for k in range(slices + 1)]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, (slice(*pair) for pair in pairwise(edges))))

@@ -3,8 +3,9 @@
 from typing import TypeVar
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from photonqrc.compiled import jitable
 
 Words = TypeVar("Words", np.uint64, NDArray[np.uint64])
 
@@ -12,7 +13,7 @@ Words = TypeVar("Words", np.uint64, NDArray[np.uint64])
 STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@jitable
 def splitmix64(state: Words) -> Words:
     """The next output from `state`, which the caller then advances by `STEP`.
 

@@ -28,7 +28,7 @@ def callee():
 """
 CALL = """
 from photonqrc.optics.caller import caller
-print(caller(), sum(caller.stats.cache_hits.values()))
+print(caller(), sum(caller.dispatcher.stats.cache_hits.values()))
 """
 
 
@@ -91,3 +91,14 @@ except ValueError:
 """
     folder = Path(photonqrc.__path__[0]).parent
     assert printed(script, folder, NUMBA_NUM_THREADS="2") == ["100", "unstarted"]
+
+
+def test_numba_waits_for_the_first_call_and_its_compiler_for_a_kernel_not_on_disk(install):
+    script = """
+import sys
+import photonqrc.simulation
+from photonqrc.optics.caller import caller
+print("numba" in sys.modules, caller(), "numba.np.linalg" in sys.modules)
+"""
+    assert printed(script, install.parent) == ["False", "1", "True"]
+    assert printed(script, install.parent) == ["False", "1", "False"]

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from photonqrc.optics.random import block_streams
+from photonqrc.optics.random import block_streams, uniform
 from photonqrc.splitmix import STEP, splitmix64
 
 # The first outputs of the reference implementation from the seed 0.
@@ -13,6 +13,7 @@ PUBLISHED = [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
 def test_the_published_outputs():
     states = np.arange(3, dtype=np.uint64) * STEP
     assert splitmix64(states).tolist() == PUBLISHED
+    assert uniform.dispatcher  # Making any kernel teaches Numba the plain functions.
     in_a_kernel = numba.njit(lambda state: splitmix64(state))
     assert [in_a_kernel(state) for state in states] == PUBLISHED
 
