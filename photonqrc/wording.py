@@ -66,7 +66,7 @@ def shot_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     if "yield_source" in facts:
         rows.append(("yield", yield_text(facts)))
     if share := facts.get("share_outside"):
-        rows.append(("other patterns", f"{100 * share:.3g}% of the shots, which no feature counts"))
+        rows.append(("other patterns", f"{100 * share:.3g}% of the shots, not among the features"))
     return rows
 
 

@@ -112,8 +112,8 @@ def _end_all(jobs: Jobs) -> None:
                     jobs.look_up(job)
             if job.id is None:
                 raise JobUnknown(
-                    f"The job named {job.key} was sent with no answer. It was not found, so it "
-                    "cannot be stopped, and it may still arrive."
+                    f"The job named {job.key} was sent, but the device did not answer. It was not "
+                    "found, so it cannot be stopped, and it may still arrive."
                 )
             if jobs.collect(job, attempts) is not None:
                 return False
@@ -141,5 +141,5 @@ def _end_all(jobs: Jobs) -> None:
     if errors:
         raise DeviceError(
             f"{errors[0]}\nStill pending: {counted(len(jobs.pending), 'job')}. "
-            "Add --abandon to give up any that cannot be stopped."
+            "Add --abandon to give up on any that cannot be stopped."
         )

@@ -101,7 +101,7 @@ class Jobs:
             elif not self.description.repeatable and (found := self._find(job)) is not None:
                 self.identify(job, found)
             else:
-                self.close(job, "the device answered with an error, and does not have it")
+                self.close(job, "the device answered with an error, and does not have the job")
                 raise
 
     def begin(self, job: Job) -> None:
@@ -211,7 +211,9 @@ class Jobs:
         while (found := self._find(job)) is None:
             if (left := deadline - time.monotonic()) <= 0:
                 raise _unknown_fate(
-                    job, "A submission had no answer. The device does not have it, but may get it."
+                    job,
+                    "A submission had no answer. The device does not list the job yet, but it "
+                    "may still arrive.",
                 )
             time.sleep(min(left, 1))
         self.identify(job, found)
@@ -248,7 +250,7 @@ def shots_stored(writer: RunWriter) -> Ints:
 
 def _unknown_fate(job: Job, cause: str) -> JobUnknown:
     return JobUnknown(
-        f"{cause}\nIt cannot be known whether the job named {job.key} will run, so nothing more "
+        f"{cause}\nIt is unknown whether the job named {job.key} will run, so nothing more "
         "was sent. Run the same command again to look for it once more. If you find it on the "
         f"device yourself, add --found {job.key}=ITS_ID. To send it again, and perhaps pay twice, "
         "add --resubmit-unknown."

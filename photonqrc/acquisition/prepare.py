@@ -163,7 +163,7 @@ def _lender(experiment: Experiment, profile: DeviceProfile) -> Setup:
     if lender.encoder is None:
         raise InputError(
             f"reservoir = {experiment.reservoir} has no encoding for new inputs, since its shots "
-            "or circuits were given. Leave reservoir out."
+            "were imported or its circuits were given directly. Leave reservoir out."
         )
     needs_code = lender.encoder.kind == FROM_PYTHON and not isinstance(experiment.encoding, dict)
     if (experiment.encoding is not None and not needs_code) or experiment.gives_interferometer:

@@ -98,7 +98,7 @@ def _post_selections(runs: Sequence[Run], names: Sequence[str], notes: list[str]
             )
     conditions = [each.get("post_selection", "") for each in facts]
     if len(set(conditions)) > 1:
-        notes.append("The runs differ in post-selection, and so do their rates for that reason.")
+        notes.append("The runs differ in post-selection, so their rates differ too.")
     elif conditions[0]:
         notes.append("Rates are per kept shot, so a change of loss shows in the yield instead.")
     shares = [each.get("overall_yield", 1.0) for each in facts]

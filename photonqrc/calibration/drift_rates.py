@@ -143,8 +143,8 @@ def describe(result: xr.Dataset) -> str:
     if not result["drifted"]:
         error = np.nanmin(result["trend_stderr"])
         return (
-            f"No drift shows (p = {float(result['p_value']):.2g}). The most precisely measured "
-            f"rate would have shown a trend of {4 * error:.1%} from start to end."
+            f"No drift was detected (p = {float(result['p_value']):.2g}). The most precisely "
+            f"measured rate would have shown a trend of {4 * error:.1%} from start to end."
         )
     clearest, p = result.isel(feature=by_significance(result)[0]), float(result["p_value"])
     stated = "< 1e-10" if p < 1e-10 else f"= {p:.2g}"

@@ -52,8 +52,8 @@ app = typer.Typer(
 )
 
 COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
-    "demo": (demo.demo, "Run the paper's experiment, from shots to report."),
-    "run": (run.run, "Acquire an experiment's shots, or those that are still missing."),
+    "demo": (demo.demo, "Simulate the experiment of Wright and McMahon, and write a report."),
+    "run": (run.run, "Take an experiment's shots, or only those that are still missing."),
     "import": (
         import_shots.import_shots,
         "Import shots or time tags that were recorded elsewhere.",

@@ -26,7 +26,8 @@ def characterize(
         option(
             "--sources",
             "KIND",
-            "For imported shots: each detector saw one source, single-mode or two-mode.",
+            "For imported shots in which each detector saw one source: its kind, single-mode or "
+            "two-mode.",
         ),
     ] = None,
     as_json: Json = False,

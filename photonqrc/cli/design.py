@@ -26,7 +26,8 @@ def design(
     ],
     device: DeviceChoice = None,
     shots: Annotated[
-        int | None, count_option("--shots", "Shots per input to design for. Default: the file's.")
+        int | None,
+        count_option("--shots", "Shots per input to design for. Default: the experiment's."),
     ] = None,
     vary: Annotated[
         str,

@@ -46,7 +46,7 @@ def _calibration(chip: "DeviceProfile") -> tuple[dict[str, Any] | None, str]:
         return {"error": str(error)}, str(error)
     record = latest_good(records)
     if record is None:
-        reason = "every fit failed" if records else "its records are of another chip"
+        reason = "every fit failed" if records else "its records belong to another chip"
         return None, f"none: {reason}" if record_files(chip) else "none"
     seconds = max((datetime.now(UTC) - record.measured).total_seconds(), 0)
     facts = {

@@ -4,7 +4,7 @@ from photonqrc.cli.common import Json, RunPath, show
 
 
 def info(run: RunPath, as_json: Json = False) -> None:
-    """Show what a run holds and where that came from, and check its integrity."""
+    """Show what a run holds and how it was made, and check its integrity."""
     from photonqrc.acquisition.status import run_info, summary_rows
 
     facts = run_info(run)

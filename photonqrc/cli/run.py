@@ -78,7 +78,7 @@ def run(
 def cancel(
     run: RunPath,
     abandon: Annotated[
-        bool, typer.Option("--abandon", help="Give up jobs that cannot be stopped or collected.")
+        bool, typer.Option("--abandon", help="Abandon jobs that cannot be stopped or collected.")
     ] = False,
     device: Annotated[
         str | None, option("--device", "DEVICE", "The chip's profile, if its address has changed.")

@@ -44,7 +44,7 @@ def serve(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Put a device behind the protocol of Strawberry Fields' RemoteEngine, until Ctrl-C."""
+    """Serve a device to Strawberry Fields' RemoteEngine, until you press Ctrl-C."""
     from photonqrc.devices.contract import open_device
     from photonqrc.devices.network import is_loopback
     from photonqrc.devices.server.serving import Server

@@ -34,9 +34,9 @@ def validate(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Test whether the shots agree with the twin and, if not, whether the chip has changed.
+    """Test whether the shots agree with the chip's model and, if not, whether the chip changed.
 
-    Exits with 0 if they do, 3 if they do not, and 4 if they cannot tell.
+    Exits with 0 if they agree, 3 if they do not, and 4 if the test is inconclusive.
     """
     from photonqrc.calibration.validation import rows, verdict
     from photonqrc.calibration.validation import validate as validating

@@ -64,7 +64,9 @@ def load_examples(
     elif data.file is not None:
         examples = table_examples(data.file, data, columns, states)
     elif data.task is None:
-        raise InputError("[data] needs either task or file. From Python, X or circuits will do.")
+        raise InputError(
+            "[data] needs either task or file. From Python, you can give X or circuits instead."
+        )
     else:
         examples = TASKS[str(data.task)](data, seed)
         if examples.series is not None:

@@ -56,7 +56,10 @@ def series_examples(
             breaks = np.append(np.zeros(len(join.past), bool), breaks)
     first = len(join.past) + (join.repeated if data.continues else 0)
     if first == len(steps) and not horizon:
-        raise InputError("The earlier run covers all these rows, and horizon = 0 looks no further.")
+        raise InputError(
+            "The earlier run covers all these rows, and with horizon = 0 there is nothing to "
+            "forecast."
+        )
     is_new = (new or first > 0) and data.test is None
     examples = windowed(steps, window, horizon, times, breaks, first=first, future=is_new)
     if steps.groups is not None and examples.series is not None:

@@ -146,6 +146,6 @@ def stretches(groups: Ints, is_train: Bools) -> Ints:
 def _why_inseparable(stated: Ints) -> str:
     cause, fix = "every row is in one group", "Name another column in group"
     if stated.any():
-        cause = "the groups share equal inputs, which must stay on one side too"
+        cause = "the groups share equal inputs, which must also stay on one side of the split"
         fix = 'Use split = "random" in place of group'
     return f"No rows can be held out: {cause}. {fix}, or set test = 0."

@@ -110,8 +110,8 @@ def split_series(examples: Examples, test: float | None) -> Examples:
     if len(ends) < least or (targets is not None and ends[-1] - ends[least - 1] < series.gap):
         raise SeriesTooShort(
             f"The {len(series.values):,} steps leave {len(ends):,} windows to train on, and "
-            f"validating in order takes {series.gap + least:,} with window = {series.window} and "
-            f"horizon = {series.horizon}. Give more rows, a shorter window or a smaller test."
+            f"validation in time order needs {series.gap + least:,} with window = {series.window} "
+            f"and horizon = {series.horizon}. Give more rows, a shorter window or a smaller test."
         )
     return replace(
         examples,

@@ -48,7 +48,7 @@ class FeatureChooser:
         if isinstance(features, FeatureSet):
             if features.modes != self.modes or order is not None:
                 raise InputError(
-                    f"This feature set is settled, for the modes {list(features.modes)}. Use it "
+                    f"This feature set was chosen for the modes {list(features.modes)}. Use it "
                     "on those modes, and leave out max_order."
                 )
             return _first(features, width, "this set has")

@@ -115,7 +115,7 @@ def _given(
     kept = values[:, 0].copy() if conditions else np.ones(len(values))
     if len(doubtful := np.flatnonzero(~(error < TOLERANCE * kept))):
         c = doubtful[0]
-        cause = f"its sums cancel, and leave an error of {error[c]:.1g}. Use shots"
+        cause = f"cancellation in its sums leaves a rounding error of {error[c]:.1g}. Use shots"
         if kept[c] < 1e-3:
             share = max(kept[c], 0) + error[c]
             cause = (

@@ -149,7 +149,7 @@ def require_pulses(profile: DeviceProfile, pulses: int) -> None:
     if pulses < profile.modes:
         raise InputError(
             f'Device "{profile.name}" detects its last {profile.modes} time bins, and a window of '
-            f"{pulses} would leave the first of them dark. Give a window of at least "
+            f"{pulses} would send no light into the first of them. Give a window of at least "
             f"{profile.modes} steps. The loops remember about {default_window(profile):,}."
         )
     if pulses > MAX_PULSES:

@@ -45,6 +45,6 @@ def out_of_reach(cause: str) -> LimitError:
     """For a draw that passes a sampler's limit, though the forecast made that unlikely."""
     return LimitError(
         f"{cause}. No shot is ever dropped, so sampling stops here. A stored run keeps what it "
-        "has, but would meet the same draw again. Lower the squeezing or the transmission, or "
+        "has, but would draw the same shot again. Lower the squeezing or the transmission, or "
         "change the seed or the number of shots, in a new run."
     )

@@ -192,7 +192,7 @@ def _check_pulses(pulses: Floats, shots: Ints) -> None:
     if len(wrong := np.flatnonzero((pulses < shots * (1 - 1e-6)) | np.isinf(pulses))):
         raise _refusal(
             f"block_pulses holds {pulses[wrong[0]]:g} for a block of {shots[wrong[0]]:,} shots. "
-            "Each shot takes a pulse at least; NaN stands for unknown"
+            "Each shot takes at least one pulse; NaN stands for unknown"
         )
 
 

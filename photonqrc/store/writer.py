@@ -287,8 +287,8 @@ class RunWriter:
             if state.seen != _on_disk(self._place):
                 self.close()
                 raise StoreError(
-                    f"{self.path} was changed by another writer, which its lock did not keep out. "
-                    "This one has stopped. Run it again when the other has finished."
+                    f"{self.path} was changed by another writer, despite the lock. This writer has "
+                    "stopped. Run it again when the other has finished."
                 )
             while state.manifest.is_outdated:
                 draft = Draft(state.manifest, state.tails)

@@ -17,7 +17,7 @@ def condition_of(viewed: Viewed) -> str:
     blocks, fewest = viewed.stored.blocks, viewed.stored.setup.record.profile.detectors.min_photons
     rules = [f"a total count of {fewest} or more"] * bool(fewest)
     if not fewest and (blocks.pulses > blocks.shots).any():
-        rules.append("a property that the profile does not state")
+        rules.append("a condition that the profile does not state")
     return " and ".join([*rules, *map(str, viewed.photons)])
 
 

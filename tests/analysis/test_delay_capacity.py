@@ -219,7 +219,7 @@ def test_the_few_windows_of_parity_are_all_used(tmp_path):
 
 def test_a_table_has_no_delays(tmp_path):
     run = acquired(tmp_path / "r.zarr")
-    with pytest.raises(InputError, match="not of a series"):
+    with pytest.raises(InputError, match="does not hold a time series"):
         qrc.delay_capacity(run)
     with pytest.raises(InputError, match="max_delay is for a series"):
         qrc.processing_capacity(run, max_delay=3)

@@ -73,7 +73,7 @@ def test_stable_phases_are_not_said_to_have_moved():
     fault = {"heater_curvature": 0.03}
     result = judged(calibrated(CHIP, **fault), truth_of(CHIP, **fault), "squeezing", 6, 10**8)
     assert result.diagnosis == "model lacks something"
-    assert "misses its own probes too" in result.summary
+    assert "disagrees with its own probes too" in result.summary
     assert "phase" not in result.summary
 
 

@@ -81,7 +81,7 @@ def test_faults_too_small_to_keep_are_within_the_errors_and_these_are_not_too_wi
 def test_a_fault_outside_the_model_fails_unless_the_tolerance_is_wider():
     truth = outside_the_model()["phase-noise"]
     record = fit_mock(truth)
-    assert "the model lacks something" in record.quality.problems[0]
+    assert "an effect that the model lacks" in record.quality.problems[0]
     assert said(record, "may be off by more")
     assert fit_mock(truth, tolerance=0.15).good
 

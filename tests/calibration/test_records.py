@@ -229,7 +229,7 @@ def test_each_chip_at_one_address_has_its_own_twin(lab, keep):
 def test_a_record_of_another_chip_is_not_used(keep, change):
     keep(days=1, profile=qrc.load_profile("lab").changed(**change))
     assert in_force() is None
-    assert "its records are of another chip" in invoke("devices").stdout
+    assert "its records belong to another chip" in invoke("devices").stdout
 
 
 def test_a_simulator_stays_its_own_truth(tmp_path, monkeypatch):

@@ -40,7 +40,7 @@ def test_the_user_decides_what_cannot_be_known(accepted, server, proxy, tmp_path
     for _ in range(2):
         result = invoke("run", experiment, "--yes")
         assert result.code == 1
-        assert "cannot be known" in result.stderr
+        assert "unknown whether" in result.stderr
         assert len(jobs_on(server.port)) == 6 + accepted
 
     assert "job of this run" in invoke("run", experiment, "--yes", "--found=a=b").stderr
@@ -148,7 +148,7 @@ def test_what_is_paid_for_is_collected_when_no_more_can_be_sent(obstacle, tmp_pa
         proxy.always["list"] = changed(lambda page: {"data": page["data"][1:]})
         assert invoke("run", experiment, "--yes", "--detach").code == 1
         result = invoke("run", experiment, *["--yes"] * (obstacle != "no consent"))
-    words = {"no consent": "--yes", "a refusal": "403", "a job in doubt": "cannot be known"}
+    words = {"no consent": "--yes", "a refusal": "403", "a job in doubt": "unknown whether"}
     assert words[obstacle] in result.stderr
     assert as_json("info", "small.zarr")["shots_total"] == 300 * len(chip.jobs) == 1_800
 

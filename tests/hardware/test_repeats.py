@@ -101,7 +101,7 @@ def test_a_server_with_another_state_folder_gets_no_repeat(moment, server, proxy
             proxy.inject("submit", swap)
         else:
             swap(leave_unanswered(proxy, experiment).deliver)
-        assert "cannot be known" in invoke("run", experiment, "--yes").stderr
+        assert "unknown whether" in invoke("run", experiment, "--yes").stderr
         assert jobs_on(other.port) == []
     proxy.upstream = server.port
     as_json("run", experiment, "--yes")
@@ -113,7 +113,7 @@ def test_a_job_sent_before_the_server_took_keys_is_not_repeated(server, proxy, t
     proxy.always["certificate"] = changed(lambda said: said | {"ledger_id": None})
     proxy.inject("submit", Held(504))
     for _ in range(2):
-        assert "cannot be known" in invoke("run", experiment, "--yes").stderr
+        assert "unknown whether" in invoke("run", experiment, "--yes").stderr
         proxy.always.clear()
     assert jobs_on(server.port) == []
 

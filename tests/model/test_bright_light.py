@@ -59,7 +59,7 @@ def test_the_risk_adds_up_over_the_inputs():
     profile, circuit, _ = lit(UNEVEN)
     check_cost(profile, circuit, 20)
     circuits = circuit[np.zeros(100, int)]
-    with pytest.raises(LimitError, match=r"each of 100 inputs.* chance of \d+\.\d%.*limit of 1%"):
+    with pytest.raises(LimitError, match=r"each of 100 inputs.* \d+\.\d% chance of.*limit of 1%"):
         check_cost(profile, circuits, 20)
     with pytest.raises(LimitError, match=r"each of 100 inputs.* chance of"):
         sample_counts(profile, batch_of(circuits, 20))

@@ -124,7 +124,7 @@ def test_shots_too_large_for_the_table_come_out_the_same(monkeypatch):
 
 @pytest.mark.parametrize("chain", [photon_chain.add_photon_by_photon, mode_chain.add_mode_by_mode])
 def test_a_shot_past_the_limits_is_refused(chain):
-    with pytest.raises(LimitError, match=r"same draw again\. Lower the squeezing.*seed"):
+    with pytest.raises(LimitError, match=r"same shot again\. Lower the squeezing.*seed"):
         add_shots(chain, [5.0] * 30, 0.5, 100)
 
 

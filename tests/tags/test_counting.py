@@ -188,7 +188,7 @@ def test_repeats_in_a_window():
     fired = np.column_stack([photons[:, 0], FIRED[:, 1:].sum(axis=1)])
     check(tags, fired, repeats="count", channels="1,2+3+4")
     first = TAGS.time[TAGS.channel == 1][0]
-    assert "1 tag in a window" in check(TAGS.plus(1, [first + 5]), FIRED).notes[0]
+    assert "1 tag followed another" in check(TAGS.plus(1, [first + 5]), FIRED).notes[0]
 
 
 def test_repeats_that_stray_tags_explain_need_no_option():

@@ -138,7 +138,7 @@ class Monitor:
             bad.insert(0, good.pop())
         if fault.is_rise and self._may_have_ended_a_fault(fault, good):
             # The rise may have ended a fault, so neither side of it can be trusted.
-            figures = f"{fault.figures}; the few counts before may have been the fault"
+            figures = f"{fault.figures}; the fault may instead be the low counts before"
             fault, bad, good = replace(fault, figures=figures), good + bad, []
         from_start = self._whole and not good and not fault.is_rise
         self.episodes.append(Episode(fault, bad, fault.evidence is not None, from_start))

@@ -90,7 +90,7 @@ class Watch:
             )
         numbers = " ".join(str(len(self._earlier) + 1 + k) for k in range(len(episodes)))
         lines.append(
-            "If the rates are as you meant them, add --no-watch (watch=False). To use the marked "
+            "If you expect these rates, add --no-watch (watch=False). To use the marked "
             f"shots too: photonqrc exclude {path} --undo {numbers}"
         )
         return RunStopped("\n".join(lines))

@@ -58,8 +58,8 @@ def delay_capacity(
     run = open_run(run)
     if (series := run.examples.series) is None:
         raise InputError(
-            f"Delay capacity is the memory of past steps, but {run.name} is not of a series. Give "
-            '[data] a window, or use task = "narma10".'
+            f"Delay capacity is the memory of past steps, but {run.name} does not hold a time "
+            'series. Give [data] a window, or use task = "narma10".'
         )
     reach, chosen = Reach.of(run), choose_inputs(run, shots, exact)
     inputs, past, tally = sample_past(run, chosen, max_delay, reach.delays + PAST_THE_WINDOW, seed)
@@ -111,8 +111,8 @@ def _recall(features: Floats, past: Floats, reach: Reach) -> xr.Dataset:
     if rows < STEPS_PER_FEATURE * max(rank, FOLDS):
         raise InputError(
             f"Delay capacity of {rank:,} features needs {STEPS_PER_FEATURE * max(rank, FOLDS):,} "
-            f"steps with a known past to be told from chance, and there are {rows:,}. Use a longer "
-            "series, or lower n_features or max_delay."
+            f"steps with a known past to be distinguished from chance, and there are {rows:,}. Use "
+            "a longer series, or lower n_features or max_delay."
         )
     delays, values = past.shape[1], past.reshape(rows, -1)
     new, are_correlated = innovations(values)
@@ -130,8 +130,8 @@ def _recall(features: Floats, past: Floats, reach: Reach) -> xr.Dataset:
     notes = input_notes(past[:, 0], are_correlated)
     if is_doubtful.any():
         notes.append(
-            "Some inputs drift so slowly that their recall cannot be told from chance, and it "
-            "counts as 0. Use a longer series, or drive the chip with its differences."
+            "Some inputs drift so slowly that their recall cannot be distinguished from chance, "
+            "and it counts as 0. Use a longer series, or drive the chip with its differences."
         )
     is_whole = reach.is_closed and delays >= reach.window
     if not is_whole and shares[-max(1, delays // 10) :].any():

@@ -97,7 +97,9 @@ def processing_capacity(
         inputs, tally = distinct_sample(run.setup, chosen, MAX_INPUTS, seed)
         values = run.examples.inputs[inputs]
     else:
-        raise InputError(f"max_delay is for a series, and {run.name} is not of one. Leave it out.")
+        raise InputError(
+            f"max_delay is for a series, and {run.name} does not hold one. Leave it out."
+        )
     most = min(MAX_TERMS, len(inputs) // INPUTS_PER_TERM - values.shape[1])
     used, left_out = run.feature_chooser.within(features, max_order, n_features, most)
     table = sample_features(run, chosen, inputs, used, seed)
@@ -182,7 +184,7 @@ def processing_of_features(
         fix = "Lower max_degree, or acquire" if fits else "Acquire"
         raise InputError(
             f"A few of the {rows:,} inputs dominate the polynomials of degree {len(fits) + 1}, "
-            f"so a fit cannot be told from chance. {fix} independent, uniform inputs."
+            f"so a fit cannot be distinguished from chance. {fix} independent, uniform inputs."
         )
     polynomials, variance = map(np.array, zip(*fits, strict=True))
     up_to_degree = (rank - (rows - 1) * variance) / (1 - variance)
@@ -234,7 +236,8 @@ def _highest_degree(rows: int, columns: int, rank: int, asked: int | None) -> in
         lower = "max_degree or n_features" if degree > 1 else "n_features"
         raise InputError(
             f"Processing capacity of {rank:,} features up to degree {degree} ({terms:,} "
-            f"polynomials) needs {INPUTS_PER_TERM * (rank + terms):,} distinct inputs to be told "
-            f"from chance, and there are {rows:,}. Acquire more inputs, or lower {lower}."
+            f"polynomials) needs {INPUTS_PER_TERM * (rank + terms):,} distinct inputs to be "
+            f"distinguished from chance, and there are {rows:,}. Acquire more inputs, or lower "
+            f"{lower}."
         )
     return degree

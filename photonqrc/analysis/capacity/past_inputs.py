@@ -88,7 +88,7 @@ def delays_to_measure(max_delay: int | None, default: int, known: Ints, signals:
         breaks = f", half of them within {longest:,} of a break" * (room == longest)
         raise InputError(
             f"Delays up to {delays - 1:,} need {STEPS_PER_VALUE * signals * delays:,} steps to be "
-            f"told from chance, and there are {steps:,}{breaks}. Use a longer series"
+            f"distinguished from chance, and there are {steps:,}{breaks}. Use a longer series"
             + (f", or max_delay = {room - 1}." if room else ".")
         )
     return delays

@@ -31,8 +31,8 @@ class _LinearReadout(BaseEstimator):  # type: ignore[misc]
         for trained, given in zip(self.features_, _names(X), strict=False):
             if trained != given:
                 raise InputError(
-                    f'The feature "{given}" stands where training had "{trained}". Give the same '
-                    "features in the same order."
+                    f'The feature "{given}" is in the column that held "{trained}" in training. '
+                    "Give the same features in the same order."
                 )
         return np.asarray(features @ self.coef_.T + self.intercept_)
 

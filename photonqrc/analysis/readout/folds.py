@@ -72,7 +72,7 @@ def _stratified(groups: Ints, truth: np.ndarray) -> list[Fold]:
     """The groups are dealt in turn, class by class. Each counts in the class of its first row."""
     first = np.unique(groups, return_index=True)[1]
     if len(first) < 2:
-        raise InputError("The training rows are all one group, so none is left to validate on.")
+        raise InputError("The training rows are all one group, so no group is left for validation.")
     # Rows may be sorted, or repeat with a period, so their order is not used.
     order = np.random.default_rng(0).permutation(len(first))
     if truth.dtype.kind == "U":
@@ -94,7 +94,8 @@ def _in_order(series: Series) -> list[Fold]:
     ]
     if not folds:
         raise InputError(
-            f"The {len(ends):,} training windows overlap too much to validate in order: that "
-            f"takes windows more than {series.gap:,} steps apart. Use more of the series."
+            f"The {len(ends):,} training windows overlap too much for validation in time "
+            f"order, which needs windows more than {series.gap:,} steps apart. Use more of the "
+            "series."
         )
     return folds

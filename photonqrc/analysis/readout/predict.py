@@ -128,7 +128,8 @@ def _notes(run: Run, table: xr.DataArray) -> list[str]:
         )
     if run.setup.encoder is None:
         notes.append(
-            "Neither run has an encoding, since their shots or circuits were given. So nothing "
-            "shows whether the inputs were turned into circuits in the same way."
+            "Neither run has an encoding, since their shots were imported or their circuits were "
+            "given directly. So nothing shows whether the inputs were turned into circuits in the "
+            "same way."
         )
     return notes

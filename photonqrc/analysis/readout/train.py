@@ -256,7 +256,7 @@ def _notes(task: LearningTask, missing: int) -> list[str]:
     if seen := _seen_in_training(task):
         notes.append(
             f"Held-out inputs that equal a training input are left out of the test scores: "
-            f"{seen:,}. A new run keeps equal inputs on one side."
+            f"{seen:,}. A new run keeps equal inputs on one side of the split."
         )
     if task.truth.dtype.kind == "U":
         unseen = np.setdiff1d(task.truth, task.truth[task.is_train])

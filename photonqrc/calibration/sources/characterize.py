@@ -280,7 +280,7 @@ def _assumptions(
             "mistaken for a second Schmidt mode, and shift r."
         )
     if any(setting.coupling < 1 for setting in settings):
-        yield "A transmission leaves out the share of light that the circuit sends elsewhere."
+        yield "Light that the circuit sends to other detectors is not counted as loss."
     used = {circuit for setting in settings for circuit in setting.circuits}
     held = len(set(run.stored.blocks.circuit))
     if pool:

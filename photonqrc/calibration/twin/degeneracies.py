@@ -31,7 +31,7 @@ def degeneracies(likelihood: Likelihood, found: Estimate, misfit: Misfit) -> Ite
         )
     if misfit.significant:
         yield (
-            "The model lacks something that this chip does. The errors are widened for it, but the "
+            "This chip has an effect that the model lacks. The errors are widened for it, but the "
             "values may be off by more."
         )
     yield from _dark_sources(likelihood, found.vector)
@@ -57,13 +57,13 @@ def _conventions(likelihood: Likelihood, vector: Floats) -> Iterator[str]:
     if OFFSETS in parts:
         yield (
             "Counting cannot see the sign of a source's light, so some outer phases are fixed only "
-            "up to π added to them together. The smallest offsets are given. All make one twin "
-            "for squeezed and thermal light, but not for displaced light."
+            "up to π added to them together. The smallest offsets are given. All these choices "
+            "give the same twin for squeezed and thermal light, but not for displaced light."
         )
     if any(vector[parts[key]].any() for key in SEEDS):
         yield (
             "No circuit is displaced, so the seeds are fixed only up to their common sign. The "
-            "twin holds for squeezed and thermal light, and may not for displaced light."
+            "twin is valid for squeezed and thermal light, but may not be for displaced light."
         )
 
 
@@ -74,7 +74,7 @@ def _dark_sources(likelihood: Likelihood, vector: Floats) -> Iterator[str]:
     for source in np.flatnonzero(light < DARK_SOURCE * light.max()):
         yield (
             f"Almost no light came from source {source}. The shots cannot tell whether its "
-            "squeezing or its input is at fault, and the errors of its values do not hold."
+            "squeezing or its input is at fault, and the error bars of its values are not reliable."
         )
 
 
@@ -129,7 +129,7 @@ def _unconstrained(likelihood: Likelihood, found: Estimate) -> Iterator[str]:
     if loose:
         yield (
             f"These probes do not fix {_listed(names[loose].tolist())} by themselves. Their values "
-            "and errors rest on each being like the others of its kind."
+            "and errors assume that each is similar to the other parameters of its kind."
         )
     if not 0 < len(loose) <= TERMS_LISTED:
         return

@@ -74,7 +74,7 @@ def fit_twin(
     unsqueezed = np.flatnonzero(~likelihood.data.circuits.r.any(axis=0)).tolist()
     if unsqueezed:
         notes.append(
-            f"No circuit squeezes the sources {unsqueezed}, so the twin does not hold for their "
+            f"No circuit squeezes the sources {unsqueezed}, so the twin is not valid for their "
             "squeezed light. This record is used only until the device has a good one that "
             "covers them."
         )

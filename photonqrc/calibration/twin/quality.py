@@ -21,8 +21,8 @@ SHARED_SHOTS = 3
 CIRCUITS = 12
 _CHECK = (
     "Check the profile's kinds of sources and detectors, the order of the detectors, and whether "
-    "the chip drifted. If all is right, the model lacks something that this chip does. To keep a "
-    "rougher twin, fit these shots again with --from and a wider --tolerance."
+    "the chip drifted. If those are right, this chip has an effect that the model lacks. To accept "
+    "a less accurate twin, fit these shots again with --from and a wider --tolerance."
 )
 
 

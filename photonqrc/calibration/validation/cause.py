@@ -92,7 +92,7 @@ def either(causes: Sequence[Cause]) -> Cause:
         return causes[0]
     listed = " ".join(f"({k}) {cause.text}" for k, cause in enumerate(causes, 1))
     kind = " or ".join(dict.fromkeys(cause.kind for cause in causes))
-    return Cause(kind, f"These circuits cannot tell which of these holds. {listed}")
+    return Cause(kind, f"These circuits cannot distinguish between these causes. {listed}")
 
 
 def _cause(

@@ -124,7 +124,11 @@ def _diagnosis(
         )
         return Diagnosis(UNDECIDED, reason)
     if misfit.of_run.size() > GROSS:
-        return Diagnosis(UNDECIDED, "The shots are too far from the twin to tell why.", _unknown())
+        return Diagnosis(
+            UNDECIDED,
+            "The shots differ too much from the twin for a cause to be found.",
+            _unknown(),
+        )
     reason = (
         "The model lacks something: no values of its parameters give these shots. The "
         "calibration's probes did not show it, so it is new, or shows only on these circuits."
@@ -208,8 +212,8 @@ def _lacking(misfit: Misfit, missed: float = np.nan) -> Diagnosis:
     if misfit.of_probes is not None:
         missed = misfit.of_probes._replace(significant=True).size()
     reason = (
-        "The model lacks something, and nothing shows that the chip has changed: the twin misses "
-        f"its own probes too, by {missed:.1%}, and these shots by "
+        "The model lacks something, and nothing shows that the chip has changed: the twin "
+        f"disagrees with its own probes too, by {missed:.1%}, and these shots by "
         f"{misfit.of_run._replace(significant=True).size():.1%}. This chip needs a wider tolerance."
     )
     return Diagnosis(MODEL_LACKS, reason)
@@ -240,8 +244,8 @@ def _no_probes(evidence: Evidence) -> str:
 def _unknown() -> Cause:
     return Cause(
         "unknown",
-        "No one change explains it. Check that the shots belong to these circuits, in this order, "
-        "and calibrate the chip as it is now.",
+        "No single change explains it. Check that the shots belong to these circuits, in this "
+        "order, and calibrate the chip as it is now.",
     )
 
 
@@ -255,7 +259,10 @@ def _one_circuit(evidence: Evidence) -> Diagnosis | None:
         return None
     cause = Cause("one circuit", f"Circuit {evidence.numbers[worst]} is off, and the others agree.")
     return Diagnosis(
-        UNDECIDED, "One circuit cannot tell a change from a fault of the model.", cause
+        UNDECIDED,
+        "With only one circuit, a change of the chip cannot be distinguished from a fault of the "
+        "model.",
+        cause,
     )
 
 
@@ -315,7 +322,7 @@ def _during_the_run(
     # The fit weighs the faintest blocks most, so its size is not the average.
     least, most = (10 * round(10 * each) for each in (in_stretch.min(), in_stretch.max()))
     reason = (
-        f"The chip changed during the run. Over {bins} stretches of it, the change was about "
+        f"The chip changed during the run. Over {bins} intervals of it, the change was about "
         f"{least}% to {most}% of the following."
     )
     return Diagnosis(CHANGED, reason, likely_cause(search, trials), explained)

@@ -101,7 +101,7 @@ def _check(twin: DeviceProfile, circuits: Circuits, tolerance: float) -> None:
         )
     if not circuits.is_gaussian:
         raise InputError(
-            "Validation judges Gaussian light, and these circuits use light that is not "
+            "Validation is for Gaussian light, and these circuits use light that is not "
             "Gaussian. Compare their features with those of --exact."
         )
     if twin.modes > MAX_MODES:

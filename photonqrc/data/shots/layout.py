@@ -226,6 +226,6 @@ def _axes(array: Variable, source: str, options: ShotOptions) -> tuple[str, ...]
         case _:
             choices = "and input, shot or mode for each axis"
     raise InputError(
-        f"{source} has the shape {shape}, which leaves open where the shots and the modes are. "
-        f"Say --axes {choices}."
+        f"{source} has the shape {shape}, so it is unclear which axis is the shots and which the "
+        f"modes. Say --axes {choices}."
     )

@@ -39,7 +39,8 @@ def row_per_mode(path: Path, options: ShotOptions) -> str:
         if extent(row) != extent(grid.rows[0]):
             raise InputError(
                 f"{path}, row {number}: it has {extent(row):,} cells, but row "
-                f"{grid.row_numbers[0]} has {extent(grid.rows[0]):,}. Give every mode every shot."
+                f"{grid.row_numbers[0]} has {extent(grid.rows[0]):,}. Each mode needs a count for "
+                "every shot."
             )
     return "".join("\t".join(map(str, shot)) + "\n" for shot in zip(*grid.rows, strict=False))
 

@@ -184,8 +184,8 @@ def _refuse_wide(grid: Grid, rest: IO[str]) -> None:
         return
     if is_wide(len(rows) + sum(1 for _ in islice(rest, width)), width):
         raise InputError(
-            f"{grid.source} has {width:,} columns and far fewer rows, which leaves open where the "
-            "shots and the modes are. Say --axes shot,mode or --axes mode,shot."
+            f"{grid.source} has {width:,} columns and far fewer rows, so it is unclear which axis "
+            "is the shots and which the modes. Say --axes shot,mode or --axes mode,shot."
         )
 
 

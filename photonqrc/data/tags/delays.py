@@ -52,7 +52,7 @@ def find_delays(timings: Sequence[Timing], options: TagOptions) -> Delays:
     if doubts:
         raise InputError(
             f"{timings[0].stream.source}: channel {names[doubts[0]]} and another are correlated "
-            "both within a pulse and between pulses, which leaves their delays open by whole "
+            "both within a pulse and between pulses, so their delays are ambiguous by whole "
             f"periods. Give them with --delays. The peaks are at {','.join(map(time_text, times))}."
         )
     notes = [

@@ -68,7 +68,8 @@ class Summary:
         if not self._options.delays:
             raise InputError(
                 f"{found}, so its delay has changed. Widen the --window, or import the files "
-                "before and after the change apart. If that peak is stray light, give --delays."
+                "from before and after the change separately. If that peak is stray light, give "
+                "--delays."
             )
         self._moves.setdefault(d, found)
 
@@ -126,7 +127,10 @@ class Summary:
             notes.append(f"did not read the tags of {listed_channels(unread)}")
         pixels = np.repeat(self._options.pixels, [*map(len, self._options.channels)])
         if merged := int(self._repeats[pixels > 0].sum()):
-            notes.append(f"{counted(merged, 'tag')} in a window that had one did not count again")
+            notes.append(
+                f"{counted(merged, 'tag')} followed another in the same window, and counted once "
+                "with it"
+            )
         for d, name in enumerate(self._names):
             outside = int(self._over_period[d].sum() - self._inside[d])
             even = self._background(d) * (self._timing.period / (self._options.window or 1) - 1)

@@ -188,7 +188,7 @@ class Worker:
             self._answered.remove(job.id)
             self._ledger.not_sent(job.id)
         elif waited >= self._served.description.settle_seconds:
-            raise JobUnknown("It was sent to the device with no answer, and may still arrive.")
+            raise JobUnknown("It was sent, but the device did not answer, and it may still arrive.")
         return found is not None
 
     def _collect(self, job: JobRecord, device_job: str) -> bool:

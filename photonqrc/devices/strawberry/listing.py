@@ -50,7 +50,7 @@ def find_job(connection: Connection, name: str, earlier_job: str | None) -> str 
         return found
     raise JobUnknown(
         f"{connection.address} lists {len(page.names):,} jobs and may have more. None of them is "
-        f'named "{name}", so it cannot be told whether that job was accepted.'
+        f'named "{name}", so it is unknown whether that job was accepted.'
     )
 
 

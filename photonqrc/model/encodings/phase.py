@@ -163,5 +163,7 @@ def _lit_gates(lit_ports: Bools) -> list[int]:
             lit[top : top + 2] = True
             gates.append(gate)
     if not gates:
-        raise InputError("No source is lit, so the features would not depend on the inputs.")
+        raise InputError(
+            "No source is switched on, so the features would not depend on the inputs."
+        )
     return gates

@@ -92,7 +92,7 @@ def require_feasible(
         request += f", with up to {cost.photons:.3g} photons in an average shot,"
     if (beyond := blocks * cost.beyond_reach) > MAX_RISK:
         raise LimitError(
-            f"{request} has a chance of {-np.expm1(-beyond):.1%} to meet a shot with too many "
+            f"{request} has a {-np.expm1(-beyond):.1%} chance of drawing a shot with too many "
             f"photons to sample, past the limit of {MAX_RISK:.0%}. Lower the squeezing or the "
             "transmission, use fewer modes or shots, or take exact features."
         )
