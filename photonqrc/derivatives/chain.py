@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from photonqrc.arrays import Complexes, Floats
+from photonqrc.arrays import Complexes, Floats, Ints
 from photonqrc.derivatives.beams import Gradient, on_modes
 from photonqrc.derivatives.mesh import through_mesh
 from photonqrc.model.chip import second_schmidt_ratio
@@ -58,7 +58,7 @@ def pull_back(
     shape = gradient.photons.shape[:2]
     slopes: dict[str, Any] = _sources(profile, circuits, light, gradient, names)
     slopes |= _transmissions(profile, light, gradient, names)
-    slopes |= _interferometer(profile, circuits, gradient, names)
+    slopes |= through_interferometer(profile, circuits, gradient.transfer, gradient.rows, names)
     slopes["detectors.dark_counts"] = gradient.dark_counts
     slopes["detectors.crosstalk"] = gradient.crosstalk
     # Detectors that are ready have no afterpulse, and a mesh plays no part beside a matrix.
@@ -130,15 +130,20 @@ def _transmissions(
     }
 
 
-def _interferometer(
-    profile: DeviceProfile, circuits: Circuits, gradient: Gradient, names: Collection[str]
+def through_interferometer(
+    profile: DeviceProfile,
+    circuits: Circuits,
+    d_transfer: Complexes,
+    rows: Ints,
+    names: Collection[str],
 ) -> Slopes:
+    """`d_transfer` and `rows` are as in `Gradient`. The transfer matrix includes all loss."""
     by_phases = circuits.phases is not None and not set(names).isdisjoint(_OF_A_MESH)
     if not by_phases and "unitary" not in names and "transfer" not in names:
         return {}
-    loss, rows, size = profile.transmission, gradient.rows, profile.n_ports
+    loss, size = profile.transmission, profile.n_ports
     output = np.full(profile.modes, loss.output)[rows]
-    d_matrix = gradient.transfer * np.sqrt(output[..., None] * loss.input)
+    d_matrix = d_transfer * np.sqrt(output[..., None] * loss.input)
     if circuits.transfer is not None:
         return {"transfer": _whole(d_matrix, rows, profile.modes)}
     if profile.paired:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import reduce
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,12 +26,19 @@ COUNTING_NODE = 2e-4
 ENTRIES_AT_ONCE = 130_000
 
 
+class Route(Protocol):
+    #: (circuit, statistic)
+    values: Floats
+
+    def gradients(self, weights: Floats) -> Iterator[Slopes]:
+        """(circuit, 1, …) for each name, a few circuits at a time."""
+        ...
+
+
 class Statistics:
     """Means over shots for each circuit, with the gradient of any weighted sum of them."""
 
-    def __init__(
-        self, route: "_ByGenerating | _ByMoments", circuits: Circuits, names: Collection[str]
-    ) -> None:
+    def __init__(self, route: Route, circuits: Circuits, names: Collection[str]) -> None:
         self._route, self._circuits, self._names = route, circuits, names
         #: (circuit, statistic)
         self.moments: Floats = route.values
@@ -80,7 +88,7 @@ class Features(Statistics):
             )
         pixels = np.where(detection.ceiling == 1, detection.pixels, 0)
         faults = pixels.any() or detection.crosstalk.any() or min(profile.sources.visibility) < 1
-        route: _ByGenerating | _ByMoments
+        route: Route
         if faults or CROSSTALK in names or VISIBILITY in names:
             route = _ByGenerating(profile, circuits, names, *_to_order_2(pixels))
         else:

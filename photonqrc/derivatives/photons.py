@@ -1,0 +1,123 @@
+"""Features of a single-photon chip under its post-selection, and their gradient."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from photonqrc.arrays import Floats, Patterns
+from photonqrc.counts.patterns import all_patterns, count_patterns, in_pattern_order
+from photonqrc.derivatives.chain import Slopes, through_interferometer
+from photonqrc.derivatives.features import Statistics
+from photonqrc.derivatives.photon_patterns import PhotonPatterns
+from photonqrc.errors import InputError, LimitError
+from photonqrc.model.chip import detection_of, interferometer
+from photonqrc.spec.circuits import Circuits
+from photonqrc.spec.profile import DeviceProfile
+
+#: Of the photons before the detectors, those that lost some included: 5 photons in 16 modes.
+MAX_PATTERNS = 25_000
+#: The permanent takes memory for each pattern and each set of sources.
+MAX_PHOTONS = 8
+
+
+class ReportedPatterns:
+    """The `patterns` that a chip keeps of its own photons, over (pattern, mode).
+
+    Second photons, dark counts and the other faults that add or hide counts are refused.
+    """
+
+    def __init__(self, profile: DeviceProfile) -> None:
+        detection, photons = detection_of(profile), profile.n_sources
+        adds = (*profile.sources.g2, *profile.detectors.dark_counts, *detection.crosstalk)
+        if any(adds) or detection.has_memory:
+            raise InputError(
+                "Derivatives of single photons are for chips with no g2, dark counts, crosstalk, "
+                f'dead time or afterpulsing. Take those out of the profile of "{profile.name}".'
+            )
+        size = count_patterns(profile.modes, 0, photons)
+        if size > MAX_PATTERNS or photons > MAX_PHOTONS:
+            raise LimitError(
+                f"{photons} photons in {profile.modes} modes give {size:,} patterns. The limit for "
+                f"a design is {MAX_PHOTONS} photons and {MAX_PATTERNS:,} patterns. List fewer "
+                "sources.ports."
+            )
+        counts = all_patterns(profile.modes, 0, photons)
+        origin, chance = np.arange(size), np.ones(size)
+        for mode in np.flatnonzero(detection.ceiling):
+            response = _response(photons, detection.pixels[mode], detection.largest[mode])
+            row, reported = np.nonzero(response[counts[:, mode]])
+            chance = chance[row] * response[counts[row, mode], reported]
+            origin, counts = origin[row], counts[row]
+            counts[:, mode] = reported
+        kept = counts.sum(axis=1) >= profile.detectors.min_photons
+        if not kept.any():
+            raise InputError(
+                f"detectors.min_photons = {profile.detectors.min_photons} is more than the "
+                f'{photons} photons of "{profile.name}" can give. Lower it.'
+            )
+        distinct, number = np.unique(counts[kept], axis=0, return_inverse=True)
+        order = in_pattern_order(distinct)
+        self.patterns: Patterns = distinct[order]
+        places = origin[kept], np.argsort(order)[number.ravel()]
+        #: (pattern of photons, reported pattern): the chance that one gives the other.
+        self.response = csr_array((chance[kept], places), (size, len(order)))
+
+
+def _response(most: int, pixels: int, largest: int) -> Floats:
+    """(photons, count). Each photon meets one of the pixels at random."""
+    lit = np.arange(most + 1)
+    again = lit / pixels if pixels > 1 else lit >= largest
+    step = np.diag(again * 1.0) + np.diag(1 - again[:-1].clip(max=1) * 1.0, 1)
+    return np.array([np.linalg.matrix_power(step, photons)[0] for photons in lit])
+
+
+class PhotonFeatures(Statistics):
+    """`moments` are the means of `values`, and then the chance of each of the kept patterns.
+
+    `values` is (pattern, feature). `names` are settings of the interferometer.
+    """
+
+    def __init__(
+        self,
+        reported: ReportedPatterns,
+        values: csr_array,
+        profile: DeviceProfile,
+        circuits: Circuits,
+        names: Collection[str],
+    ) -> None:
+        super().__init__(_ByPatterns(reported, values, profile, circuits, names), circuits, names)
+
+
+class _ByPatterns:
+    def __init__(
+        self,
+        reported: ReportedPatterns,
+        values: csr_array,
+        profile: DeviceProfile,
+        circuits: Circuits,
+        names: Collection[str],
+    ) -> None:
+        self._response, self._of_pattern = reported.response, values
+        self._chip = profile, circuits
+        self._names, loss = names, profile.transmission
+        transfer = np.sqrt(loss.output)[:, None] * interferometer(profile, circuits)
+        shape = len(circuits), profile.modes, profile.n_sources
+        self._photons = PhotonPatterns(
+            np.broadcast_to(transfer * np.sqrt(loss.input), shape),
+            np.full(profile.n_sources, profile.sources.visibility),
+        )
+        passed = self._photons.chances @ self._response
+        # A circuit that keeps no shot then has no features, and no slope.
+        self._yield = passed.sum(axis=1, keepdims=True).clip(1e-100)
+        self._chances = passed / self._yield
+        self.values: Floats = np.hstack([self._chances @ values, self._chances])
+
+    def gradients(self, weights: Floats) -> Iterator[Slopes]:
+        width = self._of_pattern.shape[1]
+        d_chances = weights[:, width:] + weights[:, :width] @ self._of_pattern.T
+        d_chances -= (d_chances * self._chances).sum(axis=1, keepdims=True)
+        d_transfer = self._photons.gradient((d_chances / self._yield) @ self._response.T)
+        rows = np.arange(d_transfer.shape[1])[None]
+        slopes = through_interferometer(*self._chip, d_transfer[:, None], rows, self._names)
+        yield {name: slopes[name] for name in self._names}
