@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from photonqrc.acquisition.resume import Choices, holds_something, local_place, resume_run
+from photonqrc.calibration.light import require_fittable_light
 from photonqrc.calibration.twin.fitting import fit_twin
 from photonqrc.calibration.twin.probes import design_probes
 from photonqrc.calibration.validation.validate import MAX_TOLERANCE
@@ -94,6 +95,7 @@ def calibrate(
     """
     profile = load_profile(device)
     _check_tolerance(tolerance)
+    require_fittable_light(profile, "A calibration")
     probes = design_probes(profile, max_r)
     if dry_run:
         each = _shots_per_probe(shots, len(probes))
@@ -155,6 +157,7 @@ def _path_to_profile(run: Path, profile: DeviceProfile) -> dict[str, Any]:
 
 def _fit_run(run: Run, profile: DeviceProfile, tolerance: float) -> CalibrationRecord:
     stored, setup = run.stored, run.setup
+    require_fittable_light(profile, "A calibration")
     if setup.circuits is None:
         raise InputError(
             f"{run.name} holds imported shots and no circuits. Import the shots with --experiment, "

@@ -16,7 +16,8 @@ def drift(run: RunLike) -> xr.Dataset:
     `drifted` is the verdict, at a false-alarm rate of 1%. `rate` is the share of the reference's
     shots in which a detector, or both of a pair, fired, over (stretch, feature). For each feature,
     `variation` is the relative root-mean-square change beyond shot noise, and `trend` the relative
-    change of a straight line from the first shot to the last. `time` is in UTC.
+    change of a straight line from the first shot to the last. `time` is in UTC. Under a
+    post-selection, the last feature is the "yield", if the device counted its pulses.
 
     The run needs a reference circuit, which `reference_share` adds.
 
@@ -44,8 +45,17 @@ def drift(run: RunLike) -> xr.Dataset:
     bins = min(len(in_time), MOST_TIME_BINS)
     edges = np.arange(bins + 1) * len(in_time) // bins
     cuts = np.append(0, np.cumsum(source.block_shots))[edges]
-    result = drift_tests(TimeBins(source, cuts), run.setup.record.twin.detectors)
+    detectors, pulses, lacking = run.setup.record.twin.detectors, None, ""
+    if detectors.min_photons:
+        offered = blocks.pulses[source.blocks]
+        if (offered > 0).all() and not blocks.pulses_estimated[source.blocks].any():
+            pulses = np.add.reduceat(offered, edges[:-1])
+        else:
+            lacking = " The pulses were not counted, so a drift in brightness would not show."
+    result = drift_tests(TimeBins(source, cuts), detectors, pulses)
     middle = collected[(edges[:-1] + edges[1:] - 1) // 2]
     share = source.block_shots.sum(dtype=float) / blocks.shots.sum(dtype=float)
     result = result.assign_coords(time=("stretch", middle.astype("datetime64[ns]")))
-    return result.assign_attrs(run.set_aside.attrs, summary=describe(result), share=float(share))
+    return result.assign_attrs(
+        run.set_aside.attrs, summary=describe(result) + lacking, share=float(share)
+    )

@@ -70,31 +70,44 @@ class TimeBins:
             start = own[-1]
 
 
-def drift_tests(bins: TimeBins, detectors: Detectors | None = None) -> xr.Dataset:
+def drift_tests(
+    bins: TimeBins, detectors: Detectors | None = None, pulses: Floats | None = None
+) -> xr.Dataset:
     """Test each detector's and each pair's rate for any change (G-test) and for a trend.
 
     The false-alarm rate is split evenly among the four kinds of test, and then among their rates.
     Dead time and afterpulsing change the shot noise. Shots in time order show by how much, and for
-    histograms it is bounded from `detectors`.
+    histograms it is bounded from `detectors`. The (bin,) `pulses` of a post-selection add the
+    rate "yield".
     """
     order = 2 if 1 < bins.modes <= MOST_MODES_FOR_PAIRS else 1
     events = feature_sums(bins, order).events.astype(float)
-    shots = shots_by_circuit(bins).astype(float)[:, None]
-    mean = events.sum(axis=0) / shots.sum()
-    tested = (np.minimum(mean, 1 - mean) * shots.min() >= FEWEST_EVENTS) & (len(shots) > 1)
-    chance = np.where(tested, mean, np.nan)
+    kept = shots_by_circuit(bins)
+    shots = np.broadcast_to(kept[:, None] * 1.0, events.shape)
     numbers, dispersion = mode_numbers(bins.source), _measured_dispersion(bins.source, order)
     if dispersion is None:
-        sets = [*combinations(numbers, 1), *combinations(numbers, 2)][: len(mean)]
-        rates = np.bincount(numbers, mean[: bins.modes]).astype(float)
+        sets = [*combinations(numbers, 1), *combinations(numbers, 2)][: events.shape[1]]
+        rates = np.bincount(numbers, events[:, : bins.modes].sum(axis=0) / kept.sum()).astype(float)
         dispersion = dispersion_bound(detectors or Detectors(), rates, sets)
+    names = list(feature_names(numbers, order))
+    if pulses is not None:
+        dispersion = np.append(np.broadcast_to(dispersion, len(names)), np.max(dispersion))
+        events, shots = (
+            np.column_stack([events, kept]),
+            np.column_stack([shots, np.maximum(pulses, kept)]),
+        )
+        names.append("yield")
+    total = shots.sum(axis=0)
+    mean = events.sum(axis=0) / total
+    tested = (np.minimum(mean, 1 - mean) * shots.min(axis=0) >= FEWEST_EVENTS) & (len(shots) > 1)
+    chance = np.where(tested, mean, np.nan)
     noise = chance * (1 - chance) * dispersion
 
     misses = shots - events
     g = 2 * (xlogy(events, events / shots / chance) + xlogy(misses, misses / shots / (1 - chance)))
     free = max(len(shots) - 1, 1)
-    place = (bins.cuts[1:] + bins.cuts[:-1])[:, None] / (2 * shots.sum()) - 0.5
-    leverage = (shots * place**2).sum() or np.nan
+    place = (shots.cumsum(axis=0) - shots / 2) / total - 0.5
+    leverage = (shots * place**2).sum(axis=0) if len(shots) > 1 else np.nan
     slope = (place * (events - shots * chance)).sum(axis=0) / leverage
     any_change = chdtrc(free, g.sum(axis=0).clip(0) / dispersion)
     p = np.minimum(any_change, chdtrc(1, slope**2 * leverage / noise))
@@ -106,16 +119,16 @@ def drift_tests(bins: TimeBins, detectors: Detectors | None = None) -> xr.Datase
         {
             "drifted": p_value < FALSE_ALARMS,
             "p_value": p_value,
-            "shots": ("stretch", shots[:, 0].astype(np.int64)),
+            "shots": ("stretch", kept),
             "rate": (("stretch", "feature"), events / shots),
             "rate_stderr": (("stretch", "feature"), np.sqrt(noise / shots)),
             "mean_rate": ("feature", mean),
             "feature_p_value": ("feature", p),
             "trend": ("feature", slope / chance),
             "trend_stderr": ("feature", np.sqrt(noise / leverage) / chance),
-            "variation": ("feature", np.sqrt(excess.clip(0) / shots.sum()) / chance),
+            "variation": ("feature", np.sqrt(excess.clip(0) / total) / chance),
         },
-        {"feature": list(feature_names(numbers, order))},
+        {"feature": names},
     )
 
 

@@ -15,6 +15,7 @@ from photonqrc.calibration.drift_rates import (
     describe,
     drift_tests,
 )
+from photonqrc.calibration.light import require_fittable_light
 from photonqrc.calibration.sources.counts import SourceCounts, gather
 from photonqrc.calibration.sources.faults import detector_faults
 from photonqrc.calibration.sources.fit import Source, SourceFit
@@ -63,6 +64,7 @@ def characterize(
     (0.8, 0.6)
     """
     run = open_run(run)
+    require_fittable_light(run.profile, "Characterizing the sources")
     shots = _shots(run, input, pool, sources)
     circuits, modes = run.setup.circuits, run.profile.modes
 

@@ -59,11 +59,22 @@ class Comparison:
             return self.per_circuit.expected
         weaker = scaled(self.twin, 1 / (1 + self.tolerance), OUTPUT, DARK)
         chances = probabilities(weaker, self.circuits, self.events) + ROUNDING
+        if self.twin.detectors.min_photons:
+            # The condition hides a common loss, so each photon of an event gets its own.
+            own = self.probabilities / (1 + self.tolerance) ** self.events.photons
+            chances = np.minimum(chances, own)
         return self.shots[:, None] * np.minimum(chances, self.probabilities)
 
     @property
     def at_half_light(self) -> Floats:
-        """(event,): the expected shots in all if half of the light is lost. Dark counts stay."""
+        """(event,): the expected shots in all if half of the light is lost. Dark counts stay.
+
+        Under a post-selection, it is the half on the way to one of the event's detectors.
+        """
+        if self.twin.detectors.min_photons:
+            return np.asarray(
+                self.pooled.expected[0] * np.where(self.events.members[:, 0] < 0, 1, 0.5)
+            )
         weaker = scaled(self.twin, 0.5, OUTPUT)
         chances = probabilities(weaker, self.circuits[self.sample], self.events) + ROUNDING
         return np.asarray((self._sample_weights * chances).sum(axis=(0, 1)))

@@ -7,6 +7,7 @@ import xarray as xr
 
 from photonqrc.arrays import Floats
 from photonqrc.calibration.tables import RARE_SATURATION
+from photonqrc.calibration.validation.by_patterns import needs_patterns
 from photonqrc.calibration.validation.comparison import Comparison
 from photonqrc.calibration.validation.prediction import as_clicks, features_of, with_detectors
 from photonqrc.counts.features import feature_modes, feature_names
@@ -31,6 +32,13 @@ def compare_cumulants(comparison: Comparison, source: BlockSource) -> xr.Dataset
     # Behind dead time, the clicks of a group of pixels have no exact chance.
     clicks = _saturates(comparison) and events.pixels.max() == 1
     chip = as_clicks(twin, whole=True) if clicks else with_detectors(twin, saturation=None)
+    if needs_patterns(twin):
+        # Other detectors would pass other shots.
+        clicks, chip, order = (
+            max(twin.detectors.ceiling or [2]) == 1,
+            twin,
+            min(order, events.highest_order),
+        )
     model = cumulants(features_of(chip, comparison.circuits, events.detectors, order), modes, order)
     sums = feature_sums(source, order)
     measured = cumulants((sums.events if clicks else sums.total) / shots, modes, order, shots)

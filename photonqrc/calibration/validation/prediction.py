@@ -10,6 +10,12 @@ from scipy.sparse import csr_array
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.calibration.tables import count_distribution
+from photonqrc.calibration.validation.by_patterns import (
+    counts_below,
+    marginals,
+    needs_patterns,
+    total_tails,
+)
 from photonqrc.calibration.validation.events import HIGHEST_ORDER, Events, bits, each_detector
 from photonqrc.counts.features import count_features, feature_modes, features_among
 from photonqrc.derivatives.generating import Points, generating
@@ -40,6 +46,14 @@ def events_for(chip: DeviceProfile, circuits: Circuits, detectors: Iterable[int]
     detectors = tuple(detectors)
     half = chip.modes // 2 if chip.paired else chip.modes
     watched = tuple(sorted(sorted(detectors, key=lambda d: d % half)[:WATCHED]))
+    if needs_patterns(chip):
+        # One count more than the chip is meant to give shows second photons.
+        most = 1 + (chip.n_sources if chip.single_photons else chip.detectors.min_photons)
+        levels = LEVELS[min(most, max(chip.detectors.ceiling or [most]), 4) >= LEVELS]
+        order = min(most, HIGHEST_ORDER) if chip.single_photons else 2
+        return Events(
+            detectors, levels, np.ones(len(detectors), int), watched, order, most, "photons"
+        )
     brightest = circuits[circuits.photons.sum(axis=1).argmax(keepdims=True)]
     unlimited = with_detectors(chip, kind="number", pixels=(0,), saturation=None)
     means = exact_features(rested(unlimited), brightest, 1)[0, list(detectors)]
@@ -93,6 +107,11 @@ def is_exact(chip: DeviceProfile, events: Events) -> bool:
 
 def untested(chip: DeviceProfile, events: Events) -> str:
     """The evidence that is left out for this chip, in a sentence."""
+    if needs_patterns(chip):
+        return (
+            "Not tested for single photons or under a post-selection: correlations beyond the "
+            "rates of sets of detectors, and rival light."
+        )
     if not chip.detectors.have_memory:
         return ""
     orders = range(events.highest_order + 1, min(HIGHEST_ORDER, len(events.watched)) + 1)
@@ -111,6 +130,12 @@ def probabilities(chip: DeviceProfile, circuits: Circuits, events: Events) -> Fl
 
 def _chances(chip: DeviceProfile, circuits: Circuits, events: Events) -> Floats:
     found, (sets, signs, groups) = np.zeros((len(circuits), len(events.each))), dark_sets(events)
+    if needs_patterns(chip):
+        dark = marginals(chip, circuits, [events.each[k].detectors for k in sets], [0] * len(sets))
+        found[:, sets] = 1 + dark @ signs.T
+        found[:, : events.n_alone] = 1 - counts_below(chip, circuits, events).reshape(len(dark), -1)
+        found[:, events.larger.stop :] = total_tails(chip, circuits, events)
+        return found
     if chip.detectors.have_memory:
         found[:, sets] = _steady_state(chip, circuits, events)
     else:
@@ -205,6 +230,10 @@ def features_of(
 ) -> Floats:
     """(circuit, feature): the exact features of some detectors, at the cost of only those."""
     order = min(order, len(detectors))
+    if needs_patterns(chip):
+        return exact_features(chip, circuits, order)[
+            :, features_among(chip.modes, order, detectors)
+        ]
     if ((detection := _detection(chip, detectors)).ceiling == 1).all():
         return _click_features(chip, circuits, detectors, order, detection)
     if len(detectors) == chip.modes:

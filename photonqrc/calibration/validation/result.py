@@ -7,6 +7,7 @@ import xarray as xr
 
 from photonqrc.arrays import Ints
 from photonqrc.blas import one_blas_thread
+from photonqrc.calibration.validation.by_patterns import needs_patterns
 from photonqrc.calibration.validation.cause import Cause
 from photonqrc.calibration.validation.comparison import Comparison
 from photonqrc.calibration.validation.correlation import correlation
@@ -23,9 +24,11 @@ from photonqrc.calibration.validation.verdict import (
     FALSE_ALARMS,
     binomial_tests,
     detectable_changes,
+    fails,
     likelihood_ratios,
     mismatch,
 )
+from photonqrc.calibration.validation.yields import Pulses, yield_test
 from photonqrc.counts.screened import Screened
 
 
@@ -37,9 +40,15 @@ def judge(
     in_time: Ints | None = None,
     *,
     explain: bool = True,
+    pulses: Pulses | None = None,
 ) -> xr.Dataset:
     """Messages refer to the circuits by `numbers`. `in_time` orders the blocks of `source`."""
     events, counts = comparison.events, binomial_tests(comparison)
+    left_out = untested(comparison.twin, events)
+    if (of_yield := yield_test(comparison, source, pulses)) is not None:
+        counts["yield"] = of_yield
+    elif comparison.twin.detectors.min_photons:
+        left_out += " The device gave no yield, so a loss that all paths share would not show."
     ratios, correlated = likelihood_ratios(comparison), correlation(comparison)
     evidence = Evidence(comparison, source, numbers, in_time, counts, ratios, correlated)
     p_values = [test.p_value for test in counts.values()] + [r.p_value for r in ratios.values()]
@@ -50,7 +59,7 @@ def judge(
     conclusive = failed or bool(caught.any())
     found = Diagnosis(AGREES if conclusive and not failed else UNDECIDED, cause=Cause("", ""))
     if failed and explain:
-        found = diagnose(evidence)
+        found = _unexplained(evidence) if needs_patterns(comparison.twin) else diagnose(evidence)
     scalars = {
         "consistent": conclusive and not failed,
         "conclusive": conclusive,
@@ -74,11 +83,26 @@ def judge(
         "false_alarms": FALSE_ALARMS,
         "cause_kind": found.cause.kind,
         "cause": found.cause.text,
-        "untested": untested(comparison.twin, events),
+        "untested": left_out,
         "total_of": events.total_of,
         "watched": list(events.watched),
     }
     return result.assign_attrs(summary=summary(result, found.reason))
+
+
+def _unexplained(evidence: Evidence) -> Diagnosis:
+    """The search for a cause is for Gaussian light with every pulse kept."""
+    failed = fails(evidence.counts)
+    family = min(failed, key=lambda name: evidence.counts[name].p_value)
+    test = evidence.counts[family]
+    text = (
+        f"The clearest gap is for {test.event} in {test.place(evidence.numbers)}: "
+        f"{test.observed:,.0f} times, where the twin expects {test.expected:,.1f}."
+    )
+    if failed == ["yield"]:
+        text += " The kept shots themselves agree, so look at the brightness and the common loss."
+    reason = "No cause is sought for single photons or under a post-selection."
+    return Diagnosis(UNDECIDED, reason, Cause("unknown", text))
 
 
 def summary(result: xr.Dataset, reason: str = "") -> str:

@@ -11,6 +11,7 @@ from photonqrc.calibration.validation.diagnosis import CHANGED, UNDECIDED
 from photonqrc.calibration.validation.result import judge, summary
 from photonqrc.calibration.validation.silence import Silence, describe, find_silences
 from photonqrc.calibration.validation.verdict import FALSE_ALARMS, SINGLE_SHARE, TOLERANCE
+from photonqrc.calibration.validation.yields import Pulses
 from photonqrc.counts.screened import Screened, ceilings
 from photonqrc.counts.set_aside import SetAside
 from photonqrc.counts.table import BlockSource
@@ -46,6 +47,9 @@ def validate(
     no exact prediction on this chip. `correlation` is the size of the clicks' second cumulants over
     the twin's, and `detectable` the fall in a typical detector's rate that would have been caught.
 
+    Under `detectors.min_photons` the chances are those of the kept shots, and the family "yield"
+    compares their share of the pulses. There, and for single photons, no cause is sought.
+
     Impossible, excluded and unselected shots are left out, and `summary` names them.
 
     >>> run = qrc.acquire("iris", "iris.zarr", shots=10_000, device="sim5-lossy")
@@ -73,9 +77,12 @@ def validate(
         comparison, rest, left = compare(
             record.twin, rest, circuits[numbers], record.calibration, tolerance
         )
-        result = judge(comparison, rest, numbers[left], _in_time(run, rest))
+        result = judge(
+            comparison, rest, numbers[left], _in_time(run, rest), pulses=Pulses.of(run, rest)
+        )
     else:
-        result = judge(comparison, source, numbers, _in_time(run, source), explain=not silences)
+        pulses, in_time = Pulses.of(run, source), _in_time(run, source)
+        result = judge(comparison, source, numbers, in_time, explain=not silences, pulses=pulses)
     result = _with_silences(result, run, source, silences, record.calibration is not None)
     result = _with_set_aside(result, kept.set_aside)
     return result.assign_attrs(device=record.profile.name, twin=record.twin_origin)
@@ -111,11 +118,16 @@ def _check(twin: DeviceProfile, circuits: Circuits, tolerance: float) -> None:
 def _on_device(run: Run, profile: DeviceProfile) -> RunRecord:
     own, circuits = run.profile, run.setup.circuits
     profile = profile.fed_by(circuits.transfer if circuits else None)
-    if (own.modes, own.paired, own.n_sources) != (profile.modes, profile.paired, profile.n_sources):
+    if len({(each.modes, each.sources.kind, each.n_sources) for each in (own, profile)}) > 1:
         raise InputError(
             f"{run.name} ran on {own.modes} modes with {own.n_sources} {own.sources.kind} sources, "
             f'and device "{profile.name}" has {profile.modes} with {profile.n_sources} '
             f"{profile.sources.kind} sources. Name a device that can run the same circuits."
+        )
+    if own.detectors.min_photons != profile.detectors.min_photons:
+        raise InputError(
+            f"{run.name} kept the shots with detectors.min_photons = {own.detectors.min_photons}, "
+            f'and device "{profile.name}" has {profile.detectors.min_photons}. Give it the same.'
         )
     require_same_loops(own, profile)
     record = run.setup.record

@@ -12,6 +12,7 @@ from scipy.special import betainc, betaincc, ndtri
 
 from photonqrc.arrays import Floats, Ints
 from photonqrc.blas import one_blas_thread
+from photonqrc.calibration.validation.by_patterns import needs_patterns
 from photonqrc.calibration.validation.comparison import (
     FEWEST_TO_GROUP,
     Cells,
@@ -94,7 +95,7 @@ def binomial_tests(comparison: Comparison) -> dict[str, BinomialTest]:
     found: dict[str, list[BinomialTest]] = {name: [] for name in families}
     for cells, lower_limit, rows in groupings:
         _, observed, expected, variance, _ = cells
-        raw = _p_values(cells, expected / lower_limit)
+        raw = p_values(cells, expected / lower_limit)
         gap = abs(observed - expected) / np.sqrt(expected + variance + 1)
         # A rare event cannot give a small p-value, so it gets a smaller share.
         weight = expected.clip(LEAST_WEIGHT, 1)
@@ -123,7 +124,7 @@ def _groupings(comparison: Comparison) -> Iterator[tuple[Cells, Floats, tuple[st
     yield comparison.per_circuit, lower_limit, None
 
 
-def _p_values(cells: Cells, allowed: Floats) -> Floats:
+def p_values(cells: Cells, allowed: Floats) -> Floats:
     """Two-sided binomial p-values against the nearest expectation within a factor of `allowed`.
 
     A sum of binomials has thinner tails than one with their mean probability. The calibration's
@@ -155,7 +156,7 @@ def detectable_changes(comparison: Comparison) -> Floats:
 
 def pattern_circuits(comparison: Comparison) -> Ints:
     """The circuits on which whole click patterns are judged. Their shots must be independent."""
-    if comparison.twin.detectors.have_memory:
+    if comparison.twin.detectors.have_memory or needs_patterns(comparison.twin):
         return np.zeros(0, np.int64)
     return evenly_spaced(len(comparison.shots), max(1, RIVAL_WORK // comparison.twin.n_beams**2))
 
