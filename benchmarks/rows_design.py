@@ -6,11 +6,12 @@ import numpy as np
 
 from benchmarks.harness import Row, best_time
 from photonqrc.acquisition.prepare import prepare
-from photonqrc.analysis.design.goals import Goal
 from photonqrc.analysis.design.input_layer import STIFFNESS, InputLayer
+from photonqrc.analysis.design.models import goals_for
 from photonqrc.analysis.design.noise import MARGIN
 from photonqrc.analysis.design.objective import Objective
 from photonqrc.analysis.design.variables import Unitary
+from photonqrc.feature_sets.moments import Moments
 
 
 def in_jax(z, y, state, start, shots):
@@ -67,8 +68,8 @@ def step(experiment, steps):
     X, y = examples.rows(examples.is_train), examples.targets.values[examples.is_train]
     y = (y == np.unique(y)) * 1.0 if examples.targets.are_labels else y / y.std()
     layer, rows = InputLayer(state, X, None), np.arange(len(X))
-    goal = Goal(twin.modes, twin.modes * (twin.modes + 1) // 2, 100_000, y)
-    ours = Objective(twin, state, [layer, Unitary(state)], X, goal)
+    (goal,) = goals_for(twin, setup.circuits, Moments(tuple(range(twin.modes)), 2), 100_000, y)
+    ours = Objective(state, [layer, Unitary(state)], X, goal)
     x = ours.start + 0.05 * np.random.default_rng(0).normal(size=len(ours.start))
 
     peer = in_jax(layer.standard(X), y, state, ours.start, goal.shots)

@@ -6,7 +6,6 @@ import numpy as np
 
 from photonqrc.arguments import whole_number
 from photonqrc.arrays import Bools, Ints
-from photonqrc.counts.features import count_features
 from photonqrc.errors import InputError
 from photonqrc.run import Run
 from photonqrc.seeds import stream
@@ -99,19 +98,3 @@ def _distinct(setup: Setup, inputs: Ints) -> Ints:
     circuits = setup.circuits
     rows = setup.examples.rows(inputs) if circuits is None else circuits[inputs].as_rows()
     return inputs[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
-
-
-def feature_span(modes: int, order: int, n_features: int | None) -> tuple[int, int]:
-    """The lowest order that holds the first `n_features` features, and their number."""
-    available = count_features(modes, order)
-    if n_features is None:
-        return order, available
-    n_features = whole_number("n_features", n_features)
-    if n_features > available:
-        fix = "Use fewer" + (", or raise max_order." if order < modes else ".")
-        raise InputError(
-            f"n_features = {n_features:,}, but {modes} modes up to order {order} give "
-            f"{available:,} features. {fix}"
-        )
-    order = next(k for k in range(1, order + 1) if count_features(modes, k) >= n_features)
-    return order, n_features

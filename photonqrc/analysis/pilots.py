@@ -1,23 +1,26 @@
 """Features as a run would measure them at any number of shots, without the cost of the shots."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Protocol
 
 import numpy as np
 
 from photonqrc.arrays import Floats
-from photonqrc.counts.covariance import mean_shot_covariance
-from photonqrc.counts.estimate import estimate
-from photonqrc.counts.features import count_features
 from photonqrc.counts.screened import Screened, trusted
 from photonqrc.counts.subsets import Subset
 from photonqrc.counts.table import BlockSource, Counts
 from photonqrc.errors import LimitError
-from photonqrc.model.exact import exact_features
+from photonqrc.feature_sets.base import FeatureSet
+from photonqrc.feature_sets.choice import FeatureChooser
+from photonqrc.feature_sets.moments import Moments
+from photonqrc.feature_sets.pattern_choice import pilot_shots
+from photonqrc.feature_sets.patterns import PatternSet
 from photonqrc.model.sampling import sample_counts, sampling_cost
 from photonqrc.seeds import derive_seed, stream
 from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.profile import DeviceProfile
+from photonqrc.spec.setup import RunRecord
 
 #: What sampling all inputs once may cost, by the sampler's own estimate.
 SECONDS_PER_DRAW = 0.1
@@ -37,8 +40,59 @@ PILOT_SHOTS = tuple(factor * 10**power for power in range(2, 8) for factor in (1
 class Draw:
     #: (input, feature)
     means: Floats
+    shots: int
     #: The shots behind `means`, where they were really sampled.
     counts: BlockSource | None = None
+
+
+class SimulatedRuns(Protocol):
+    #: (input, feature)
+    exact: Floats
+
+    def draw(self, shots: int, repeat: int, part: int = 0) -> Draw:
+        """One estimate of the features, from `shots` kept shots. Parts 0 and 1 are independent."""
+        ...
+
+    def shot_covariance(self, draw: Draw) -> Floats:
+        """(feature, feature): the single-shot covariance that goes with `draw`."""
+        ...
+
+
+def chooser_of(record: RunRecord, training: Circuits) -> FeatureChooser:
+    """For a run that has no shots yet. The twin ranks the patterns of the `training` circuits."""
+    twin, order = record.twin, record.experiment.max_order if record.experiment else None
+    ranking = cache(lambda: pilot_shots(twin, training, record.seed))
+    return FeatureChooser(twin, tuple(range(twin.modes)), ranking, default_order=order)
+
+
+def simulated_runs(
+    profile: DeviceProfile, circuits: Circuits, features: FeatureSet, pilots: int, seed: int
+) -> SimulatedRuns:
+    if (values := len(circuits) * features.computed) > MAX_VALUES:
+        raise LimitError(
+            f"{len(circuits):,} inputs give {values:,} feature values, past the limit of "
+            f"{MAX_VALUES:,} for a forecast. Lower max_order, n_features or the inputs."
+        )
+    if isinstance(features, PatternSet):
+        return PatternRuns(features.exact(profile, circuits), seed)
+    return PilotRuns(profile, circuits, features, pilots, seed)
+
+
+class PatternRuns:
+    """The shots of each pattern are multinomial, so any number of them is drawn exactly."""
+
+    def __init__(self, exact: Floats, seed: int) -> None:
+        self.exact, self._seed = exact, seed
+        chances = np.column_stack([exact, 1 - exact.sum(axis=1)]).clip(0)
+        self._chances = chances / chances.sum(axis=1, keepdims=True)
+
+    def draw(self, shots: int, repeat: int, part: int = 0) -> Draw:
+        source = stream(self._seed, "patterns", shots, repeat, part)
+        return Draw(source.multinomial(shots, self._chances)[:, :-1] / shots, shots)
+
+    def shot_covariance(self, draw: Draw) -> Floats:
+        spread = np.diag(draw.means.mean(axis=0)) - draw.means.T @ draw.means / len(draw.means)
+        return np.asarray(spread * (draw.shots / (draw.shots - 1)))
 
 
 class PilotRuns:
@@ -53,56 +107,49 @@ class PilotRuns:
         self,
         profile: DeviceProfile,
         circuits: Circuits,
-        order: int,
-        n_features: int,
+        features: FeatureSet,
         pilots: int,
         seed: int,
     ) -> None:
-        values = len(circuits) * count_features(profile.modes, order)
-        if values > MAX_VALUES:
-            raise LimitError(
-                f"{len(circuits):,} inputs give {values:,} feature values up to order {order}, "
-                f"past the limit of {MAX_VALUES:,} for a forecast. Lower max_order or the inputs."
-            )
-        self._profile, self._circuits = profile, circuits
-        self._order, self._width = order, n_features
+        self._profile, self._circuits, self._features = profile, circuits, features
         self._pilots, self._seed = pilots, seed
         self._pilot_errors: dict[int, Floats] = {}
-        self.exact = exact_features(profile, circuits, order)[:, :n_features]
+        self.exact = features.exact(profile, circuits)
         self._sampled: dict[tuple[int, int, int], list[Screened]] = {}
         self.pilot_shots = _affordable_shots(profile, circuits, pilots)
         self._rare = self.exact.mean(axis=0) * self.pilot_shots * pilots < 1
+        # A covariance is no count of events.
+        self._rare &= features.kind == Moments.kind
 
     def draw(self, shots: int, repeat: int, part: int = 0) -> Draw:
-        """One estimate of the features. Parts 0 and 1 share no shots and no pilots."""
         if shots <= self.pilot_shots:
             # Large pilots are much alike, so one seed would draw much the same subset from each.
             seed = derive_seed(self._seed, "subset", part, repeat)
-            return self._estimated(Subset(self._pilot(part, repeat), shots, seed))
+            counts = Subset(self._pilot(part, repeat), shots, seed)
+            return Draw(self._features.means(counts), shots, counts)
         errors = self._errors(part)
         source = stream(self._seed, "mixture", shots, repeat, part)
         weights = source.normal(size=errors.shape[:2])
         weights *= np.sqrt(self.pilot_shots / shots) / np.linalg.norm(weights, axis=0)
         means = self.exact + np.einsum("pi,pif->if", weights, errors)
         means[:, self._rare] = source.poisson(self.exact[:, self._rare].clip(0) * shots) / shots
-        return Draw(means)
+        return Draw(means, shots)
 
     def shot_covariance(self, draw: Draw) -> Floats:
-        """(feature, feature): the single-shot covariance that goes with `draw`."""
         if draw.counts is None:
             return self._pilot_covariance
-        return mean_shot_covariance(draw.counts, self._order)[: self._width, : self._width]
+        return self._features.shot_covariance(draw.counts)
 
     @cached_property
     def _pilot_covariance(self) -> Floats:
-        pilots = (Draw(self.exact, self._pilot(0, number)) for number in range(self._pilots))
-        covariance = sum(map(self.shot_covariance, pilots)) / self._pilots
+        pilots = (self._pilot(0, number) for number in range(self._pilots))
+        covariance = sum(map(self._features.shot_covariance, pilots)) / self._pilots
         either_rare = self._rare[:, None] | self._rare
         return np.where(either_rare, np.diag(self.exact.mean(axis=0)), covariance)
 
     def _errors(self, part: int) -> Floats:
         if part not in self._pilot_errors:
-            means = [self._estimated(self._pilot(part, k)).means for k in range(self._pilots)]
+            means = [self._features.means(self._pilot(part, k)) for k in range(self._pilots)]
             self._pilot_errors[part] = np.array(means) - self.exact
         return self._pilot_errors[part]
 
@@ -116,9 +163,6 @@ class PilotRuns:
             dealt = (Subset(whole, shots, seed, k).batches() for k in range(self._pilots))
             self._sampled[key] = [trusted(Counts.join(list(each))) for each in dealt]
         return self._sampled[key][place]
-
-    def _estimated(self, counts: BlockSource) -> Draw:
-        return Draw(estimate(counts, self._order)["mean"].values[:, : self._width], counts)
 
 
 def _affordable_shots(profile: DeviceProfile, circuits: Circuits, pilots: int) -> int:

@@ -34,6 +34,9 @@ def design(
         option("--vary", "WHAT", "What to optimise: circuit, inputs (their encoding) or all."),
     ] = "all",
     goal: Annotated[str, option("--for", "GOAL", "What to maximise: score or capacity.")] = "score",
+    features: Annotated[
+        str, option("--features", "SET", "What you will train on: moments or patterns.")
+    ] = "moments",
     steps: Annotated[
         int | None, count_option("--steps", "The most optimisation steps. Default: 500.")
     ] = None,
@@ -46,7 +49,9 @@ def design(
     from photonqrc.planning import design as designing
 
     keys = options_given(device=device, shots=shots, steps=steps, seed=seed)
-    found = designing.design(experiment, out, vary=vary, goal=goal, **keys).design
+    found = designing.design(
+        experiment, out, vary=vary, goal=goal, features=features, **keys
+    ).design
     assert found is not None
     facts = found.model_dump(exclude={"settings", "rows_seen", "columns", "encoding", "seed"})
     show({"out": out} | facts, _rows(found, out), as_json)
@@ -65,3 +70,5 @@ def _rows(found: "Design", out: str) -> Iterator[tuple[Any, ...]]:
     else:
         yield "kept as given", "no design did better on validation rows"
     yield "next", f"photonqrc run {shlex.quote(out)}"
+    if found.features != "moments":
+        yield "", f"and train with --features {found.features}"

@@ -11,6 +11,7 @@ from photonqrc.cli.capacity import summary
 from photonqrc.cli.common import (
     DeviceChoice,
     ExperimentName,
+    Features,
     Json,
     MaxOrder,
     NFeatures,
@@ -54,6 +55,7 @@ def plan(
         str | None,
         typer.Option(metavar="NAME", help="How to fit the readout, as in train. Default: ridge."),
     ] = None,
+    features: Features = "moments",
     n_features: NFeatures = None,
     max_order: MaxOrder = None,
     design: Annotated[
@@ -77,6 +79,7 @@ def plan(
         resolvable=resolvable,
         measure=measure,
         method=method,
+        features=features,
         n_features=n_features,
         max_order=max_order,
         design=design,
@@ -124,6 +127,7 @@ def _design_rows(
     command += ["--seed", str(result.attrs["design_seed"])]
     command += ["--device", device] if device else []
     command += [] if "method" in result.attrs else ["--for", "capacity"]
+    command += [] if result.features == "moments" else ["--features", result.features]
     yield "to design it", shlex.join([*command, "--out", "NEW.toml"])
 
 
@@ -131,6 +135,9 @@ def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
     from photonqrc.spec.experiment import MAX_SHOTS
 
     yield "simulated from", result.attrs["twin"]
+    if "overall_yield" in result:
+        share = f"{100 * float(result['overall_yield']):.3g}% of pulses"
+        yield "yield", f"{share} give {result.min_photons} or more counts, and are kept as shots"
     if "target" not in result:
         return
     yield "target", f"{TITLES[result.attrs['measure']]} {float(result['target']):.12g}"
@@ -139,6 +146,8 @@ def _answer_rows(result: "xr.Dataset") -> Iterator[tuple[str, Any]]:
         yield "shots per input", f"{int(result['shots']):,}, with which 97.5% of runs reach it"
         yield "a run then gives", f"{printable(result['low'])} to {printable(result['high'])}"
         yield "total shots", f"{int(result['shots_total']):,} for {int(result['inputs']):,} inputs"
+        if "pulses_total" in result:
+            yield "total pulses", f"{float(result['pulses_total']):.3g}"
         yield "chip time", f"{duration(float(result['chip_seconds']))}, not counting time in queues"
     else:
         does = "is sure to reach" if math.isfinite(typical) else "reaches"

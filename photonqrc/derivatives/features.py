@@ -79,6 +79,7 @@ class Features(Statistics):
     """
 
     def __init__(self, profile: DeviceProfile, circuits: Circuits, names: Collection[str]) -> None:
+        _require_every_pulse(profile)
         detection = detection_of(profile)
         saturates = (detection.ceiling > 1) & (detection.ceiling < UNLIMITED)
         if saturates.any() or detection.has_memory or AFTERPULSING in names:
@@ -102,11 +103,20 @@ class ClickPatterns(Statistics):
     """`moments` are the chances of each set of detectors that fire, all but the empty one."""
 
     def __init__(self, profile: DeviceProfile, circuits: Circuits, names: Collection[str]) -> None:
+        _require_every_pulse(profile)
         modes = range(profile.modes)
         dark = Points.dark([[j for j in modes if mask >> j & 1] for mask in range(2 ** len(modes))])
         # Inclusion and exclusion, from "these are dark" to "just these are dark".
         rule = reduce(np.kron, [np.array([[1.0, -1], [0, 1]])] * len(modes))[:-1]
         super().__init__(_ByGenerating(profile, circuits, names, dark, rule), circuits, names)
+
+
+def _require_every_pulse(profile: DeviceProfile) -> None:
+    if profile.detectors.min_photons:
+        raise InputError(
+            "Derivatives of Gaussian light are for every pulse. Take detectors.min_photons out of "
+            f'the profile of "{profile.name}".'
+        )
 
 
 def _to_order_2(pixels: Floats) -> tuple[Points, csr_array]:

@@ -15,8 +15,8 @@ from photonqrc.model.chip import detection_of, interferometer
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile
 
-#: Of the photons before the detectors, those that lost some included: 5 photons in 16 modes.
-MAX_PATTERNS = 25_000
+#: Of the photons before the detectors, those that lost some included: 6 photons in 12 modes.
+MAX_PATTERNS = 20_000
 #: The permanent takes memory for each pattern and each set of sources.
 MAX_PHOTONS = 8
 

@@ -12,6 +12,7 @@ from photonqrc.acquisition.prepare import prepare
 from photonqrc.analysis.design.optimise import optimise
 from photonqrc.data.arrays import Rows
 from photonqrc.errors import InputError
+from photonqrc.model.chip import source_photons
 from photonqrc.model.encodings.choice import load_encoding
 from photonqrc.model.encodings.designed import completed, fixed_keys, settings_of
 from photonqrc.model.encodings.fitted import FittedEncoding
@@ -31,6 +32,7 @@ def design(
     shots: int | None = None,
     vary: str = "all",
     goal: str = "score",
+    features: str = "moments",
     steps: int | None = None,
     X: ArrayLike | None = None,
     y: ArrayLike | None = None,
@@ -41,8 +43,9 @@ def design(
     """The experiment with a reservoir that is optimised for `shots` per input, on the twin.
 
     `vary` is "circuit", "inputs" (the map from inputs to settings) or "all". `goal` is the task's
-    "score" or resolvable "capacity". A search takes at most `steps` steps. The data and further
-    `keys`, such as `seed`, are given as to `acquire`. `out` is a .toml file to write.
+    "score" or resolvable "capacity", with the `features` that you will train on: "moments" or
+    "patterns". A search takes at most `steps` steps. The data and further `keys`, such as `seed`,
+    are given as to `acquire`. `out` is a .toml file to write.
 
     Only training rows are used, and no chip time. The result's `design` has the validation score
     `before` and `after`, the `history` of the validation loss, and the `settings`. There are none
@@ -54,7 +57,7 @@ def design(
     >>> assert designed.design.after > designed.design.before + 0.2  # validation R²
     """
     given, rows = given_experiment(experiment, device, shots, X, y, groups, keys=keys)
-    chosen = {"shots": given.shots, "vary": vary, "goal": goal}
+    chosen = {"shots": given.shots, "vary": vary, "goal": goal, "features": features}
     options = DesignOptions.parse(chosen | ({} if steps is None else {"steps": steps}), "design")
     if out is not None:
         check_experiment_file(out, given, device)
@@ -87,7 +90,8 @@ def with_design_of(
 
     X, arrays = examples.rows(found.inputs), found.arrays
     final = start.with_state(completed(start.state, arrays, record.profile))
-    photons = [each.encode(X).photons.sum(axis=1).mean() for each in (start, final)]
+    by_source = (source_photons(record.profile, each.encode(X)) for each in (start, final))
+    photons = [each.sum(axis=1).mean() for each in by_source]
     facts = dict(
         options,
         origin=given.source and given.source.name,
@@ -125,7 +129,8 @@ def _on_top_of(earlier: Design, new: Design) -> Design:
     """Controls get the freedom that a design's record names, so it must name that of both."""
     new = new.changed(rows_seen=earlier.rows_seen)
     if not new.improved:
-        return new.changed(**earlier.model_dump(include={"vary", "goal", "steps", "parameters"}))
+        kept = {"vary", "goal", "features", "steps", "parameters"}
+        return new.changed(**earlier.model_dump(include=kept))
     varied, sizes = {earlier.vary, new.vary}, (earlier.parameters, new.parameters)
     parameters = sum(sizes) if varied == {"circuit", "inputs"} else max(sizes)
     return new.changed(vary="all" if len(varied) > 1 else new.vary, parameters=parameters)

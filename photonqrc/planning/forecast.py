@@ -5,14 +5,13 @@ import numpy as np
 from photonqrc.analysis.capacity.memory import most_inputs
 from photonqrc.analysis.capacity.memory_bits import memory_of_features
 from photonqrc.analysis.capacity.resolvable import resolved_eigentasks
-from photonqrc.analysis.eigentasks import check_eigentask_size
-from photonqrc.analysis.inputs import InputChoice, distinct_sample, feature_span
-from photonqrc.analysis.pilots import PilotRuns
+from photonqrc.analysis.eigentasks import MAX_EIGENTASK_FEATURES, check_eigentask_size
+from photonqrc.analysis.inputs import InputChoice, distinct_sample
+from photonqrc.analysis.pilots import chooser_of, simulated_runs
 from photonqrc.analysis.readout.eigentask_fit import ShotNoise
 from photonqrc.analysis.readout.methods import for_exact_features
 from photonqrc.analysis.readout.task import LearningTask
 from photonqrc.arrays import Floats
-from photonqrc.counts.features import resolve_order
 from photonqrc.data.targets import classes_of, with_kind
 from photonqrc.errors import InputError
 from photonqrc.seeds import derive_seed
@@ -34,6 +33,7 @@ class Forecast:
         seed: int,
         *,
         method: str = "ridge",
+        features: str = "moments",
         n_features: int | None = None,
         max_order: int | None = None,
     ) -> None:
@@ -41,21 +41,22 @@ class Forecast:
         if setup.circuits is None or record.experiment is None:
             raise ValueError("A forecast needs the set-up of an experiment.")
         self._measure, self._method = measure, method
-        modes = record.profile.modes
-        order = resolve_order(modes, max_order or record.experiment.max_order)
-        order, n_features = feature_span(modes, order, n_features)
         inputs = np.arange(len(examples))
+        training = inputs[examples.is_train] if examples.is_train.any() else inputs
+        choose = chooser_of(record, setup.circuits[training])
+        used = choose(features, max_order, n_features)
         if self._measure in SCORES:
             self._task = _task(setup, self._measure)
         elif self._measure == "bits":
             everything = InputChoice(inputs, None, 0)
-            inputs, _ = distinct_sample(setup, everything, most_inputs(modes, order), 0)
+            inputs, _ = distinct_sample(setup, everything, most_inputs(used), 0)
+        else:
+            most = min(MAX_EIGENTASK_FEATURES, len(inputs) - 2)
+            used = choose.within(features, max_order, n_features, most)[0]
         if self._measure == "resolvable" or self._method == "eigentask":
-            check_eigentask_size(n_features)
+            check_eigentask_size(len(used))
         seed = derive_seed(seed, "plan", record.seed)
-        self._pilot_runs = PilotRuns(
-            record.twin, setup.circuits[inputs], order, n_features, pilots, seed
-        )
+        self._pilot_runs = simulated_runs(record.twin, setup.circuits[inputs], used, pilots, seed)
 
     def at(self, shots: int, repeat: int) -> float:
         """The measure of one simulated run that acquires `shots` shots per input."""

@@ -8,13 +8,18 @@ import numpy as np
 import xarray as xr
 
 from photonqrc.acquisition.prepare import prepare
+from photonqrc.analysis.design.models import require_designable
 from photonqrc.analysis.readout.methods import resolve_method
 from photonqrc.arguments import whole_number
+from photonqrc.arrays import Floats
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.choice import kind_of
+from photonqrc.model.exact import exact_yield
 from photonqrc.planning.forecast import MEASURES, SCORES, Forecast, default_measure
 from photonqrc.planning.saving import design_saving
 from photonqrc.planning.search import CURVE_SHOTS, REPEATS, Searched, search_shots
 from photonqrc.seeds import derive_seed
+from photonqrc.spec.design import DesignOptions
 from photonqrc.spec.experiment import ExperimentLike, load_experiment
 from photonqrc.spec.profile import DeviceLike
 from photonqrc.spec.setup import Setup
@@ -33,6 +38,7 @@ def plan(
     resolvable: float | None = None,
     measure: str | None = None,
     method: str | None = None,
+    features: str = "moments",
     n_features: int | None = None,
     max_order: int | None = None,
     design: bool = False,
@@ -53,6 +59,10 @@ def plan(
     - `shots` per input to acquire, at which 97.5% of runs reach the target and 95% fall between
       `low` and `high`, with `shots_total` and `chip_seconds`;
     - `shots_typical`, the fewer shots at which half of all runs reach it.
+
+    `features`, `n_features` and `max_order` are those of `train`. Under `detectors.min_photons`,
+    shots are the kept ones. The result then adds `overall_yield`, `pulses_total` and
+    `curve_pulses_total`, and the chip's time is that of the pulses.
 
     `design` also designs the reservoir for `design_shots`, and adds `curve_designed`. The designed
     one reaches `design_target` in half of all runs with `shots_typical_designed`, which is `saving`
@@ -75,7 +85,13 @@ def plan(
     if method is not None and measure not in SCORES:
         raise InputError(f'method = "{method}" has no meaning for {measure}. Leave it out.')
     method = resolve_method(method or "ridge")
-    options: dict[str, Any] = {"method": method, "n_features": n_features, "max_order": max_order}
+    features = kind_of(features)
+    options: dict[str, Any] = {"method": method, "features": features}
+    options |= {"n_features": n_features, "max_order": max_order}
+    if design:
+        require_designable(setups[0].record.twin)
+        goal = "score" if measure in SCORES else "capacity"
+        aim = DesignOptions.parse({"shots": 1, "goal": goal, "features": features}, "design")
 
     def searched(setups: list[Setup], target: float | None) -> Searched:
         pilots = PILOTS // len(setups)
@@ -88,30 +104,39 @@ def plan(
         first = experiment.changed(seed=seeds[0], max_order=max_order or experiment.max_order)
         # A design fixes its seed. Other seeds have other test rows, whose luck is no saving.
         alike = found if len(setups) == 1 else searched(setups[:1], target)
-        result = result.assign(design_saving(first, device, alike, searched, measure, progress))
+        result = result.assign(design_saving(first, device, alike, searched, aim, progress))
         result.attrs["design_seed"] = seeds[0]
     setup = setups[0]
     if reachable := math.isfinite(answer.get("shots", math.nan)):
         # Whether a run has reference circuits depends on its length.
         setup = prepare(experiment.changed(seed=seeds[0], shots=int(answer["shots"])), device)
     profile = setup.record.profile
-    totals = [_total_shots(setup, each) for each in CURVE_SHOTS]
-    result["curve_shots_total"] = ("at_shots", totals)
-    result["curve_chip_seconds"] = result["curve_shots_total"] / profile.shot_rate
+    costs = _costs(setup, np.array([*CURVE_SHOTS, answer.get("shots", math.nan)]))
+    result = result.assign({f"curve_{name}": ("at_shots", a[:-1]) for name, a in costs.items()})
+    if "pulses_total" in costs:
+        result["overall_yield"] = costs["shots_total"][-2] / costs["pulses_total"][-2]
+        result.attrs["min_photons"] = profile.detectors.min_photons
     if target is not None:
-        total = _total_shots(setup, answer["shots"])
-        cost = {"shots_total": total, "chip_seconds": total / profile.shot_rate}
+        cost = {name: values[-1] for name, values in costs.items()}
         result = result.assign({"target": target, "reachable": reachable} | answer | cost)
     return result.assign(limit=limit, inputs=len(setup.examples)).assign_attrs(
         {"method": method} if measure in SCORES else {},
         measure=measure,
+        features=features,
         device=profile.name,
         twin=setup.record.twin_origin,
     )
 
 
-def _total_shots(setup: Setup, shots: float) -> float:
-    return float(np.ceil(setup.circuit_weight * shots).sum())
+def _costs(setup: Setup, shots_per_input: Floats) -> dict[str, Floats]:
+    """Over all circuits. A post-selection takes 1 / yield pulses for each shot of a circuit."""
+    twin, shots = setup.record.twin, np.ceil(np.outer(shots_per_input, setup.circuit_weight))
+    costs = {"shots_total": shots.sum(axis=1)}
+    if twin.detectors.min_photons:
+        assert setup.circuits is not None
+        costs["pulses_total"] = shots @ (1 / exact_yield(twin, setup.circuits))
+    pulses = costs.get("pulses_total", costs["shots_total"])
+    return costs | {"chip_seconds": pulses / setup.record.profile.shot_rate}
 
 
 def _target(

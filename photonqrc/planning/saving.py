@@ -6,7 +6,6 @@ from typing import Any
 
 from photonqrc.acquisition.prepare import prepare
 from photonqrc.planning.design import with_design_of
-from photonqrc.planning.forecast import SCORES
 from photonqrc.planning.search import Searched
 from photonqrc.spec.design import DesignOptions
 from photonqrc.spec.experiment import Experiment
@@ -25,7 +24,7 @@ def design_saving(
     device: DeviceLike | None,
     given: Searched,
     searched: Callable[[list[Setup], float], Searched],
-    measure: str,
+    aim: DesignOptions,
     progress: bool,
 ) -> dict[str, Any]:
     """The best design depends on its shots, so it is made again for those that the first needs."""
@@ -37,8 +36,7 @@ def design_saving(
 
     def designed_at(shots: float) -> tuple[int, Searched]:
         whole = max(FEWEST_SHOTS, int(float(f"{shots:.1g}")))
-        options = DesignOptions(shots=whole, goal="score" if measure in SCORES else "capacity")
-        designed = with_design_of(experiment, options, device, progress=progress)
+        designed = with_design_of(experiment, aim.changed(shots=whole), device, progress=progress)
         return whole, searched([prepare(designed, device)], target)
 
     def typical(tried: tuple[int, Searched]) -> float:

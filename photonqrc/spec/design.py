@@ -17,7 +17,7 @@ Vary = Literal["all", "circuit", "inputs"]
 Aim = Literal["score", "capacity"]
 MEASURE_TITLES = {"r2": "R^2", "accuracy": "accuracy", "resolvable": "resolvable capacity"}
 #: What `info` tells of a run's design.
-DESIGN_FACTS = {"origin", "device", "twin", "shots", "vary", "goal"}
+DESIGN_FACTS = {"origin", "device", "twin", "shots", "vary", "goal", "features"}
 DESIGN_FACTS |= {"measure", "before", "after", "parameters"}
 MAX_STEPS = 100_000
 STEPS_MARKED = 48
@@ -29,6 +29,7 @@ class DesignOptions(Frozen):
     shots: Whole = Field(ge=1)
     vary: Annotated[Vary, AnyCase] = "all"
     goal: Annotated[Aim, AnyCase] = "score"
+    features: Annotated[Literal["moments", "patterns"], AnyCase] = "moments"
     #: The most steps of each search.
     steps: Whole = Field(default=500, ge=1, le=MAX_STEPS)
     seed: Whole = Field(default=0, ge=0, lt=2**63)
@@ -118,10 +119,8 @@ def design_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """`DESIGN_FACTS` as rows of a table."""
     what = {"all": "circuit and input layer", "inputs": "input layer"}.get(facts["vary"], "circuit")
     origin = f", from {facts['origin']}" if facts["origin"] else ""
-    yield (
-        "designed",
-        f"the {what}, for the {facts['goal']} at {facts['shots']:,} shots per input{origin}",
-    )
+    goal = facts["goal"] + " of patterns" * (facts["features"] == "patterns")
+    yield "designed", f"the {what}, for the {goal} at {facts['shots']:,} shots per input{origin}"
     yield "", f"{facts['parameters']:,} parameters, on {facts['device']}: {facts['twin']}"
     yield "", _gain(facts)
 

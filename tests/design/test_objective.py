@@ -7,10 +7,12 @@ from scipy.linalg import eigh
 from photonqrc.acquisition.prepare import prepare
 from photonqrc.analysis.design.choice import blocks_to_vary
 from photonqrc.analysis.design.goals import Goal
+from photonqrc.analysis.design.models import goals_for
 from photonqrc.analysis.design.noise import MARGIN, Covariances, PatternCovariances
 from photonqrc.analysis.design.objective import Objective
 from photonqrc.counts.covariance import mean_shot_covariance
 from photonqrc.derivatives.features import ClickPatterns, Features
+from photonqrc.feature_sets.moments import Moments
 from photonqrc.model.encodings.choice import load_encoding
 from photonqrc.model.encodings.designed import completed
 from photonqrc.model.encodings.fitted import FittedEncoding
@@ -36,15 +38,16 @@ def set_up(chip, encoding="squeezing"):
     return prepare(experiment, {"driver": "simulator", "modes": 4} | CHIPS[chip])
 
 
-def objective_of(setup, vary="all", goal="score", light=None):
+def objective_of(setup, vary="all", goal="score", light=None, features=None):
     twin, examples = setup.record.twin, setup.examples
     named = load_encoding(setup.record.experiment.encoding, twin)
     given, y = FittedEncoding(named, setup.encoder.state), examples.targets.values
-    aim = Goal(
-        4, None if goal == "patterns" else 10, 1000, y / y.std() if goal == "score" else None
+    features = features or Moments((0, 1, 2, 3), 4)
+    aims = goals_for(
+        twin, setup.circuits, features, 1000, y / y.std() if goal == "score" else None, light
     )
     blocks = blocks_to_vary(given, twin, examples, vary)
-    return given, Objective(twin, given.state, blocks, examples.inputs, aim, light)
+    return given, Objective(given.state, blocks, examples.inputs, aims[goal == "patterns"])
 
 
 def check_gradient(objective):
@@ -125,5 +128,5 @@ def test_the_capacity_of_a_coin_of_uniform_bias():
     bias = (np.arange(10_000)[:, None] + 0.5) / 10_000
     assert PatternCovariances(bias).noise.item() == pytest.approx(1 / 6)
     for shots in (1, 7):
-        loss = Goal(1, None, shots).loss(bias, np.arange(len(bias)))
+        loss = Goal(None, PatternCovariances, shots).loss(bias, np.arange(len(bias)))
         assert 1 / loss.value == pytest.approx(2 * (shots + 1) / (shots + 2))

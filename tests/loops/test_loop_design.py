@@ -6,9 +6,10 @@ import pytest
 import photonqrc as qrc
 from photonqrc.acquisition.prepare import prepare
 from photonqrc.analysis.design.choice import blocks_to_vary
-from photonqrc.analysis.design.goals import Goal
+from photonqrc.analysis.design.models import goals_for
 from photonqrc.analysis.design.objective import Objective
 from photonqrc.data.arrays import Rows
+from photonqrc.feature_sets.moments import Moments
 from photonqrc.model.encodings.choice import load_encoding
 from photonqrc.model.encodings.fitted import FittedEncoding
 
@@ -43,11 +44,9 @@ def test_the_gradient_of_the_goal_matches_finite_differences(loops, kind, light,
     setup, rng = prepare(experiment, chip(**loops), rows=ROWS), np.random.default_rng(1)
     twin, rows = setup.record.twin, np.arange(50)
     given = FittedEncoding(load_encoding(kind, twin), setup.encoder.state)
-    blocks, goal = (
-        blocks_to_vary(given, twin, setup.examples, "all"),
-        Goal(2, 3, 1e5, Y[8:58, None]),
-    )
-    objective = Objective(twin, given.state, blocks, setup.examples.rows(rows), goal, light)
+    blocks = blocks_to_vary(given, twin, setup.examples, "all")
+    (goal,) = goals_for(twin, setup.circuits, Moments((0, 1), 2), 1e5, Y[8:58, None], light)
+    objective = Objective(given.state, blocks, setup.examples.rows(rows), goal)
     assert len(objective.start) == size
     x, step = objective.start + 0.3 * rng.normal(size=size), 1e-5 * rng.normal(size=size)
     change = (objective(x + step, rows).value - objective(x - step, rows).value) / 2

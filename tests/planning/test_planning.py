@@ -11,12 +11,14 @@ from photonqrc.analysis.capacity.resolvable import resolvable_capacity
 from photonqrc.analysis.readout.train import train
 from photonqrc.counts.estimate import estimate
 from photonqrc.errors import InputError
+from photonqrc.feature_sets.moments import Moments
 from photonqrc.planning.forecast import Forecast, default_measure
 from photonqrc.planning.plan import plan
 from photonqrc.planning.search import Scale, ShotSearch
 from tests.analysis.readout_runs import SMALL
 
 EXPERIMENT = {"device": "sim5", "shots": 10, "seed": 1, "data": SMALL}
+MODES = tuple(range(5))
 WINE = EXPERIMENT | {"data": {"task": "wine"}}
 
 
@@ -42,6 +44,7 @@ def measured(run, measure, options):
         (EXPERIMENT, "nmse", 0.6, {"method": "relative"}),
         (EXPERIMENT, "r2", 0.85, {"method": "eigentask", "n_features": 15}),
         (WINE, "accuracy", 0.8, {}),
+        (EXPERIMENT, "r2", 0.7, {"features": "patterns"}),
         (EXPERIMENT, "bits", 15, {"n_features": 5}),
         (EXPERIMENT, "resolvable", 24, {}),
         (EXPERIMENT | {"device": "x8-sim"}, "resolvable", 11, {}),
@@ -111,7 +114,7 @@ def test_a_score_that_falls_again_is_planned_for_before_its_peak():
 
 def test_scaled_pilots_have_the_noise_of_real_shots():
     setup = prepare(EXPERIMENT)
-    draws = pilots.PilotRuns(setup.record.twin, setup.circuits, 5, 31, 6, 0)
+    draws = pilots.PilotRuns(setup.record.twin, setup.circuits, Moments(MODES, 5), 6, 0)
     shots = 100 * draws.pilot_shots
 
     def noise():
@@ -127,7 +130,7 @@ def test_scaled_pilots_have_the_noise_of_real_shots():
 
 def test_subsets_of_large_pilots_are_independent():
     setup = prepare(EXPERIMENT)
-    draws = pilots.PilotRuns(setup.record.twin, setup.circuits[:100], 1, 5, 6, 0)
+    draws = pilots.PilotRuns(setup.record.twin, setup.circuits[:100], Moments(MODES, 1), 6, 0)
     draws.pilot_shots = 10**7
     errors = [draws.draw(100, *each).means - draws.exact for each in ((0, 0), (1, 0), (0, 1))]
     assert np.corrcoef(np.reshape(errors, (3, -1))) == pytest.approx(np.eye(3), abs=0.25)
@@ -211,7 +214,7 @@ def test_pilots_are_sampled_once_and_share_no_shots(monkeypatch):
         pilots, "sample_counts", lambda *a: sampled.append(sample(*a)) or sampled[-1]
     )
     setup = prepare(EXPERIMENT)
-    draws = pilots.PilotRuns(setup.record.twin, setup.circuits[:20], 1, 5, 6, 0)
+    draws = pilots.PilotRuns(setup.record.twin, setup.circuits[:20], Moments(MODES, 1), 6, 0)
     means = [draws.draw(draws.pilot_shots, repeat).means for repeat in range(6)]
     (whole,) = sampled
     assert np.mean(means, axis=0) == pytest.approx(estimate(whole, 1)["mean"].values, abs=1e-12)

@@ -9,7 +9,6 @@ import xarray as xr
 from photonqrc.analysis.capacity.memory_bits import memory_of_features
 from photonqrc.analysis.capacity.random_labels import MAX_LABELS
 from photonqrc.analysis.inputs import choose_inputs, distinct_sample
-from photonqrc.counts.features import count_features
 from photonqrc.counts.subsets import Subset
 from photonqrc.counts.table import BlockSource
 from photonqrc.errors import InputError
@@ -52,9 +51,8 @@ def memory_capacity(
     """
     run = open_run(run)
     used = run.feature_set(features, max_order, n_features)
-    most = min(MAX_LABELS, MAX_TABLE // used.computed)
     chosen = choose_inputs(run, shots, exact, parts=2)
-    inputs, tally = distinct_sample(run.setup, chosen, most, seed)
+    inputs, tally = distinct_sample(run.setup, chosen, most_inputs(used), seed)
     if chosen.shots is None:
         tables: dict[str, Any] = {"train": run.exact_of(inputs, used)}
     else:
@@ -88,9 +86,9 @@ def memory_against_shots(
     return xr.concat([point.drop_dims("labels").set_coords("shots") for point in points], "shots")
 
 
-def most_inputs(modes: int, order: int) -> int:
+def most_inputs(features: FeatureSet) -> int:
     """How many of a run's inputs the sets are drawn from, at most."""
-    return min(MAX_LABELS, MAX_TABLE // count_features(modes, order))
+    return min(MAX_LABELS, MAX_TABLE // features.computed)
 
 
 def _halves(source: BlockSource, shots: int, features: FeatureSet, seed: int) -> dict[str, Any]:

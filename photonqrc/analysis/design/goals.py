@@ -3,7 +3,7 @@
 G is the covariance of the features over inputs, V that of one shot, and S the shots per input.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,12 +11,15 @@ import numpy as np
 
 from photonqrc.analysis.design.noise import Covariances, PatternCovariances
 from photonqrc.arrays import Floats, Ints
-from photonqrc.derivatives.features import ClickPatterns, Features, Model
+from photonqrc.derivatives.classical import OfClassicalLight
+from photonqrc.derivatives.features import Statistics
+from photonqrc.spec.circuits import Circuits
 
 #: More shots than this leave a noise that is lost in the rounding of G.
 MOST_SHOTS = 1e9
 _TINY = 1e-300
 Table = Covariances | PatternCovariances
+OnChip = Callable[[Circuits, Collection[str]], Statistics | OfClassicalLight]
 
 
 class Loss(NamedTuple):
@@ -31,28 +34,20 @@ class Loss(NamedTuple):
 class Goal:
     """The expected error of the best linear readout or, with no targets, 1 / capacity."""
 
-    modes: int
-    #: How many features the readout has, of those to order 2. None: those of all orders, for which
-    #: the patterns of clicks stand in.
-    width: int | None
+    #: From circuits, and the settings to differentiate for, to moments. The features come first.
+    model: OnChip
+    #: From those moments to the features' covariances.
+    table: Callable[[Floats], Table]
     shots: int
     #: (input, target), with a variance of 1 in all.
     targets: Floats | None = None
 
-    @property
-    def model(self) -> Model:
-        return ClickPatterns if self.width is None else Features
-
     def loss(self, moments: Floats, rows: Ints) -> Loss:
-        table = self._table(moments)
+        table = self.table(moments)
+        features = moments[:, : len(table.mean)]
         if self.targets is None:
-            return self._of_capacity(table, moments[:, : self.width])
-        return self._of_readout(table, moments[:, : self.width], self.targets, rows)
-
-    def _table(self, moments: Floats) -> Table:
-        if self.width is None:
-            return PatternCovariances(moments)
-        return Covariances(moments, self.modes, self.width)
+            return self._of_capacity(table, features)
+        return self._of_readout(table, features, self.targets, rows)
 
     @property
     def _per_shot(self) -> float:
@@ -68,13 +63,13 @@ class Goal:
         noise = abs(np.vdot(outer, table.noise)) * self._per_shot
 
         def residuals(moments: Floats, rows: Ints) -> Floats:
-            return np.asarray(moments[:, : self.width] @ weights + intercept - y[rows])
+            return np.asarray(moments[:, : len(table.mean)] @ weights + intercept - y[rows])
 
         def error(missed: Floats) -> float:
             return float(np.vdot(missed, missed) / len(missed) + noise)
 
         missed, gradient = residuals(features, rows), table.through_noise(outer * self._per_shot)
-        gradient[:, : self.width] += missed @ (2 / len(rows) * weights.T)
+        gradient[:, : len(table.mean)] += missed @ (2 / len(rows) * weights.T)
         return Loss(error(missed), gradient, lambda *other: error(residuals(*other)))
 
     def _of_capacity(self, table: Table, features: Floats) -> Loss:
@@ -84,12 +79,12 @@ class Goal:
         capacity, blurred = 1 + np.trace(resolved), resolved @ inverse
 
         def on(moments: Floats, rows: Ints) -> float:
-            other = self._table(moments)
+            other = self.table(moments)
             return float(1 / (1 + np.trace(self._solved(other, other.signal))))
 
         gradient = table.through_noise(blurred * self._per_shot)
         d_signal = 2 / len(features) * (blurred - inverse)
-        gradient[:, : self.width] += (features - table.mean) @ d_signal
+        gradient[:, : len(table.mean)] += (features - table.mean) @ d_signal
         return Loss(float(1 / capacity), gradient / capacity**2, on)
 
     def _solved(self, table: Table, right: Floats) -> Floats:

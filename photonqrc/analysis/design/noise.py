@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array, csr_array, eye_array
 
 from photonqrc.arrays import Floats
 from photonqrc.derivatives.moments import pair_numbers, pairs_of, through_products
@@ -56,16 +56,28 @@ class Covariances:
 
 
 class PatternCovariances:
-    """The same for the frequencies of patterns, whose noise is exactly multinomial."""
+    """The same from the chances of whole patterns, whose noise is exactly multinomial.
 
-    def __init__(self, chances: Floats) -> None:
-        self._chances, gram = chances, chances.T @ chances / len(chances)
-        self.mean: Floats = chances.mean(axis=0)
+    `moments` are those chances. With `values` over (pattern, feature), they are those of
+    `PhotonFeatures`.
+    """
+
+    def __init__(self, moments: Floats, values: csr_array | None = None) -> None:
+        self._values = eye_array(moments.shape[1], format="csr") if values is None else values
+        self._shape, (patterns, width) = moments.shape, self._values.shape
+        self._features = moments[:, :width]
+        gram = self._features.T @ self._features / len(moments)
+        chances = moments[:, -patterns:].mean(axis=0)
+        self.mean: Floats = self._features.mean(axis=0)
         self.signal: Floats = gram - np.outer(self.mean, self.mean)
-        self.noise: Floats = np.diag(self.mean) - gram
+        self.noise: Floats = ((self._values.T * chances) @ self._values).toarray() - gram
 
     def through_noise(self, d_noise: Floats) -> Floats:
-        return np.asarray((d_noise.diagonal() - 2 * self._chances @ d_noise) / len(self._chances))
+        (patterns, width), rows = self._values.shape, self._shape[0]
+        gradient = np.zeros(self._shape)
+        gradient[:, :width] = self._features @ (-2 / rows * d_noise)
+        gradient[:, -patterns:] += (self._values * (self._values @ d_noise)).sum(axis=1) / rows
+        return gradient
 
 
 @lru_cache(maxsize=2)

@@ -11,13 +11,10 @@ from photonqrc.analysis.design.variables import Block
 from photonqrc.arrays import Floats, Ints
 from photonqrc.derivatives.classical import OfClassicalLight
 from photonqrc.derivatives.features import Statistics
-from photonqrc.model.classical_light import Kind
 from photonqrc.model.encodings.affine import circuits_at, drives_of, logistic
 from photonqrc.model.encodings.base import State
 from photonqrc.model.encodings.pulses import of_one_step
 from photonqrc.spec.circuits import Circuits
-from photonqrc.spec.parts import UNLIMITED
-from photonqrc.spec.profile import DeviceProfile
 
 #: Each setting that drives can move, and the array of the state by which they do.
 GAINS = {"squeezing": "squeezing_gain", "displacement": "displacement_gain", "phases": "phase_gain"}
@@ -34,18 +31,9 @@ class Step(NamedTuple):
 class Objective:
     """`blocks` vary the `state` of an affine encoding. Rows are numbered as in `X`."""
 
-    def __init__(
-        self,
-        twin: DeviceProfile,
-        state: State,
-        blocks: Sequence[Block],
-        X: Floats,
-        goal: Goal,
-        light: Kind | None = None,
-    ) -> None:
+    def __init__(self, state: State, blocks: Sequence[Block], X: Floats, goal: Goal) -> None:
         state = of_one_step(state)
-        self._twin, self._state, self._blocks = _differentiable(twin), state, blocks
-        self._goal, self._light = goal, light
+        self._state, self._blocks, self._goal = state, blocks, goal
         self.start: Floats = np.concatenate([block.start for block in blocks])
         edges = np.cumsum([0, *(len(block.start) for block in blocks)])
         self._parts = [slice(*edges[k : k + 2]) for k in range(len(blocks))]
@@ -110,14 +98,4 @@ class Objective:
         if circuits.phases is not None and "phases" not in self._driven:
             # The mesh is then multiplied out once, and not for each circuit.
             circuits = Circuits.from_settings(circuits.settings() | {"phases": circuits.phases[0]})
-        if self._light is None:
-            return self._goal.model(self._twin, circuits, names)
-        return OfClassicalLight(self._goal.model, self._twin, circuits, names, self._light)
-
-
-def _differentiable(twin: DeviceProfile) -> DeviceProfile:
-    """Without what has no derivatives. A design is still validated on the whole twin."""
-    ceiling = twin.detectors.saturation
-    clicks = ceiling and tuple(1 if each == 1 else UNLIMITED for each in ceiling)
-    left_out = {"saturation": clicks, "dead_pulses": (0,), "afterpulsing": (0.0,)}
-    return twin.with_imperfections({f"detectors.{key}": value for key, value in left_out.items()})
+        return self._goal.model(circuits, names)

@@ -7,19 +7,18 @@ import numpy as np
 
 from photonqrc.analysis.capacity.resolvable import resolved_eigentasks
 from photonqrc.analysis.design.choice import blocks_to_vary
-from photonqrc.analysis.design.goals import Goal
+from photonqrc.analysis.design.models import goals_for, require_designable
 from photonqrc.analysis.design.objective import Objective
 from photonqrc.analysis.design.search import refit, search
-from photonqrc.analysis.pilots import Draw, PilotRuns
+from photonqrc.analysis.pilots import Draw, SimulatedRuns, chooser_of, simulated_runs
 from photonqrc.analysis.readout.folds import Fold, validation_split
 from photonqrc.analysis.readout.scores import distinct_labels
 from photonqrc.analysis.readout.task import LearningTask
 from photonqrc.arrays import Floats, Ints
 from photonqrc.blas import one_blas_thread
-from photonqrc.counts.features import count_features, resolve_order
+from photonqrc.counts.patterns import count_patterns
 from photonqrc.data.targets import with_kind
-from photonqrc.errors import InputError, LimitError
-from photonqrc.feature_sets.choice import whole_orders
+from photonqrc.errors import InputError
 from photonqrc.model.classical_light import Kind, classical_light
 from photonqrc.model.encodings.base import State
 from photonqrc.model.encodings.designed import completed
@@ -30,11 +29,11 @@ from photonqrc.spec.data import Targets
 from photonqrc.spec.design import DesignOptions
 from photonqrc.spec.setup import Setup
 
-MAX_MODES = 64
-MOST_MODES_FOR_PATTERNS = 6
 FEWEST_ROWS = 10
 #: Of more training rows, a random choice is used.
 MOST_ROWS = 5_000
+#: Of single photons, rows times patterns.
+MOST_CHANCES = 20_000_000
 #: Folds are added until this many rows are validated, or all of them. An accuracy is coarser.
 ROWS_TO_VALIDATE = {"r2": 250, "accuracy": 500}
 #: With labels, the loss goes on falling as easy rows move to their targets, and the accuracy does
@@ -65,49 +64,48 @@ def optimise(
     progress: bool = False,
 ) -> Outcome:
     """Improve `given` on the set-up's twin, with its own light or with classical `light`."""
-    twin, examples, experiment = setup.record.twin, setup.examples, setup.record.experiment
-    if twin.modes > MAX_MODES:
-        raise LimitError(
-            f'Device "{twin.name}" has {twin.modes} modes, past the limit of {MAX_MODES} for a '
-            "design, whose time grows as the sixth power of the modes."
-        )
+    twin, examples = setup.record.twin, setup.examples
+    require_designable(twin)
     inputs = np.flatnonzero(examples.is_train)
     if len(inputs) < FEWEST_ROWS:
         raise InputError(f"A design needs {FEWEST_ROWS} training rows, and has {len(inputs)}.")
-    inputs = np.sort(stream(options.seed, "design rows").permutation(inputs)[:MOST_ROWS])
+    most = MOST_ROWS
+    if twin.single_photons:
+        most = min(most, MOST_CHANCES // count_patterns(twin.modes, 0, twin.n_sources))
+    inputs = np.sort(stream(options.seed, "design rows").permutation(inputs)[:most])
     task = LearningTask.of_setup(setup, _targets(setup, options), inputs)
-    order = resolve_order(twin.modes, experiment.max_order if experiment else None)
-    width = count_features(twin.modes, min(order, 2))
     is_scored = options.goal == "score"
-    goals = [Goal(twin.modes, width, options.shots, _outputs(task) if is_scored else None)]
-    if not is_scored and 2 < order == twin.modes <= MOST_MODES_FOR_PATTERNS:
-        # With many shots, the features to order 2 are all resolved, and the gain lies beyond them.
-        goals.append(Goal(twin.modes, None, options.shots))
     blocks = blocks_to_vary(given, twin, examples, options.vary)
     X, folds = examples.rows(inputs), _folds(task)
 
-    def simulate(arrays: State) -> tuple[PilotRuns, Draw]:
+    def simulate(arrays: State) -> tuple[SimulatedRuns, Draw]:
         """Features with real shot noise, of all orders, and on the twin as it is."""
         encoding = given.with_state(completed(given.state, arrays, twin))
         chip, circuits = twin, encoding.circuits(X, twin)
+        # A control's readout takes the patterns that the chip's own light gives.
+        choose = chooser_of(setup.record, circuits)
+        used = choose(options.features)
+        if not is_scored:
+            used = choose.within(options.features, None, None, len(X) - 2)[0]
         if light is not None:
             chip, circuits = classical_light(twin, circuits, light)
-        used = order if is_scored else whole_orders(twin.modes, order, len(X) - 2)
-        seed = derive_seed(options.seed, "design shots")
-        pilots = PilotRuns(chip, circuits, used, count_features(twin.modes, used), 1, seed)
-        return pilots, pilots.draw(options.shots, 0)
+        runs = simulated_runs(chip, circuits, used, 1, derive_seed(options.seed, "design shots"))
+        return runs, runs.draw(options.shots, 0)
 
     def validated(each_fold: list[State]) -> float:
         if not is_scored:
             return _capacity(*simulate(each_fold[0]), options.shots)
         return _score(task, folds, [simulate(arrays)[1].means for arrays in each_fold])
 
+    start, outputs = given.circuits(X, twin), _outputs(task) if is_scored else None
+    features = chooser_of(setup.record, start)(options.features)
+    goals = goals_for(twin, start, features, options.shots, outputs, light)
     before = validated([{}])
     rows = [(np.flatnonzero(fold.fit), np.flatnonzero(fold.validate)) for fold in folds]
     with progress_bar("Designing", 100, progress) as meter:
         advance, tries = _in_parts(meter, len(folds) * len(goals) + 1), []
         for goal in goals:
-            objective = Objective(twin, given.state, blocks, X, goal, light)
+            objective = Objective(given.state, blocks, X, goal)
             found = search(objective, rows, options.steps, LEAST_GAIN[_measure(task)], advance)
             after = validated([objective.finished(x) for x in found.by_fold])
             tries.append((after, objective, found))
@@ -177,7 +175,7 @@ def _score(task: LearningTask, folds: list[Fold], tables: list[Floats]) -> float
     return score
 
 
-def _capacity(pilots: PilotRuns, draw: Draw, shots: int) -> float:
+def _capacity(pilots: SimulatedRuns, draw: Draw, shots: int) -> float:
     if shots < 2:
         raise InputError("Shot noise cannot be measured from 1 shot per input. Use at least 2.")
     return resolved_eigentasks(draw.means, pilots.shot_covariance(draw), shots).capacity(shots)
