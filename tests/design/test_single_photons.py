@@ -142,6 +142,7 @@ def test_what_has_no_derivatives_is_refused():
     with pytest.raises(InputError, match="g2"):
         patterns_of(sources=SOURCES | {"g2": 0.02})
     with pytest.raises(InputError, match="more than the 3 photons"):
-        ReportedPatterns(qrc.load_profile(chip() | {"detectors": {"min_photons": 4}}))
+        second_photons = chip(sources=SOURCES | {"g2": 0.02}) | {"detectors": {"min_photons": 4}}
+        qrc.design(TASK, device=second_photons)
     with pytest.raises(LimitError, match="12 photons in 12 modes"):
         patterns_of(modes=12, sources={"kind": "single-photon"}, transmission={})

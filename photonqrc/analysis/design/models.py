@@ -88,7 +88,7 @@ def _of_single_photons(
     chip: DeviceProfile, features: FeatureSet, shots: int, targets: Floats | None
 ) -> Goal:
     reported = ReportedPatterns(chip)
-    one_shot_each = trusted(Counts.from_shots(reported.patterns[:, None]))
+    one_shot_each = trusted(Counts.from_shots(list(reported.patterns[:, None])))
     used = features.first(min(len(features), MOST_FEATURES))
     values = _independent(csr_array(used.means(one_shot_each)))
     if not values.shape[1]:

@@ -8,7 +8,9 @@ import numpy as np
 from photonqrc.arrays import Floats
 from photonqrc.calibration.validation.events import Events
 from photonqrc.counts.post_selection import Total
+from photonqrc.model.engines.choice import engine_for
 from photonqrc.model.exact import ANY, exact_yield, pattern_probabilities
+from photonqrc.model.questions import conditions_of, questions_of
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile
 
@@ -36,6 +38,12 @@ def counts_below(chip: DeviceProfile, circuits: Circuits, events: Events) -> Flo
 
 def total_tails(chip: DeviceProfile, circuits: Circuits, events: Events) -> Floats:
     """(circuit, k): the chance of a total of k or more, from k = 1."""
-    totals = (Total(events.detectors, k + 1, None) for k in range(events.largest_total))
-    passed = np.column_stack([exact_yield(chip, circuits, [total]) for total in totals])
-    return passed / exact_yield(chip, circuits)[:, None]
+    kept, engine = exact_yield(chip, circuits), engine_for(chip, circuits)
+    anything, tails = np.full((1, chip.modes), ANY), []
+    for k in range(1, events.largest_total + 1):
+        # `exact_yield` would refuse a total that the chip cannot give.
+        conditions = conditions_of(chip, [Total(events.detectors, k, None)])
+        tails.append(
+            engine.answers(chip, circuits, questions_of(chip, anything, conditions)).values
+        )
+    return np.hstack(tails) / kept[:, None]
