@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from photonqrc.arrays import Bools, Floats
+from photonqrc.arrays import Bools, Floats, Ints
 from photonqrc.calibration.validation.comparison import Cells, Comparison
 from photonqrc.calibration.validation.events import Event
 from photonqrc.calibration.validation.prediction import scaled
@@ -39,14 +39,14 @@ def yield_test(
     if not twin.detectors.min_photons or pulses is None or not (known := pulses.offered > 0).any():
         return None
 
-    def by_circuit(values: Floats) -> Floats:
-        return np.bincount(source.block_circuit[known], values[known], len(circuits))
+    def by_circuit(values: Floats | Ints | Bools) -> Floats:
+        return np.bincount(source.block_circuit[known], values[known], len(circuits)).astype(float)
 
-    offered, kept = by_circuit(pulses.offered), by_circuit(source.block_shots * 1.0)
+    offered, kept = by_circuit(pulses.offered), by_circuit(source.block_shots)
     weaker = scaled(twin, 1 / (1 + comparison.tolerance), OUTPUT, DARK)
     due, least = (offered * exact_yield(chip, circuits) for chip in (twin, weaker))
     # The error of a device's own estimate is unknown, and is trusted only to average out.
-    counted = np.flatnonzero((offered > 0) & (by_circuit(pulses.estimated * 1.0) == 0))
+    counted = np.flatnonzero((offered > 0) & (by_circuit(pulses.estimated) == 0))
     offered, kept, due, least = (
         np.append(a.sum(), a[counted]) for a in (offered, kept, due, least)
     )
