@@ -29,7 +29,7 @@ from photonqrc.model.unitary import UnitaryLike, resolve_transfer
 from photonqrc.seeds import new_seed, stream
 from photonqrc.simulation import require_simulator
 from photonqrc.spec.base import in_lower_case
-from photonqrc.spec.chip_rows import chip_rows
+from photonqrc.spec.chip_rows import optics_rows
 from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.data import TIME_KEYS, Examples
 from photonqrc.spec.design import Design
@@ -315,7 +315,8 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         try:
             profile = self.profile_ if is_fitted else load_profile(self.device)
             rows["device"] = f"{profile.name}, {counted(profile.modes, 'mode')}"
-            rows |= dict(chip_rows(profile)) | reservoir_rows(self)
+            rows |= optics_rows(profile)
+            rows |= reservoir_rows(self, rows["interferometer"] if profile.loops else "Haar-random")
             if is_fitted:
                 rows["encoding"] = self.encoding_.encoding.describe(self.encoding_.state)
                 rows["input columns"] = self.n_features_in_

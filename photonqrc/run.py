@@ -17,6 +17,7 @@ from photonqrc.errors import InputError
 from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.feature_sets.choice import FeatureChooser, FeaturesLike
 from photonqrc.feature_sets.pattern_choice import pilot_shots
+from photonqrc.spec.chip_rows import light_rows
 from photonqrc.spec.setup import imported_setup
 from photonqrc.spec.view import View
 from photonqrc.store.blocks import JobStamp
@@ -26,6 +27,7 @@ from photonqrc.store.picking import Numbers, Time
 from photonqrc.store.reader import StoredRun
 from photonqrc.store.run_shots import RunShots
 from photonqrc.store.writer import copy_run
+from photonqrc.store.yields import Yields
 from photonqrc.summary import Rows, Summarised
 from photonqrc.wording import counted
 
@@ -185,11 +187,18 @@ class Run(RunShots, Summarised):
         )
 
     def _summary(self) -> tuple[str, Rows]:
-        """The rows of `photonqrc info` that need no shot to be read."""
+        """The light, and the rows of `photonqrc info` that need no shot to be read."""
         from photonqrc.acquisition.status import run_facts, summary_rows
 
-        (_, place), *rows = summary_rows(run_facts(self), whole=True)
-        return f"Run {place}", rows
+        facts, light = run_facts(self), []
+        if "post_selection" in facts and not self.viewed.photons:
+            facts |= Yields.of(self.viewed, self._unscreened).attrs
+        if self.setup.circuits is not None:
+            light = light_rows(self.profile)
+        if facts["encoding"]:
+            light.append(("encoding", facts["encoding"]))
+        (_, place), device, *rows = summary_rows(facts, whole=True)
+        return f"Run {place}", [device, *light, *rows]
 
     def exact(
         self,

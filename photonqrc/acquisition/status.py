@@ -160,8 +160,9 @@ def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[t
             f"{counted(facts['inputs_clipped'], 'input')}, to the edge of the encoding's range",
         )
     fewest, most = facts["shots_fewest"], facts["shots_most"]
-    yield "shots per input", most if fewest == most else f"{fewest:,} to {most:,}"
-    yield "total shots", facts["shots_total"]
+    stored = "stored " * bool(facts["selection"])
+    yield f"{stored}shots per input", most if fewest == most else f"{fewest:,} to {most:,}"
+    yield f"total {stored}shots", facts["shots_total"]
     yield from shot_rows(facts)
     if facts["shots_reference"]:
         yield "reference shots", facts["shots_reference"]

@@ -107,7 +107,7 @@ class Experiment(Frozen, Summarised):
             "seed": "drawn when it is run" if self.seed is None else str(self.seed),
             "data": keys_text(data) or "given in Python",
             "reservoir of": self.reservoir,
-            **({} if self.reservoir else reservoir_rows(self)),
+            **({} if self.reservoir else reservoir_rows(self, "Haar-random, or the chip's loops")),
             "highest order": self.max_order,
             "note": self.notes,
         }
@@ -186,8 +186,11 @@ def listed_names(settings: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def reservoir_rows(given: Any) -> dict[str, str]:
-    """The encoding and the interferometer that an `Experiment` or a `Reservoir` asks for."""
+def reservoir_rows(given: Any, default: str) -> dict[str, str]:
+    """The encoding and the interferometer that an `Experiment` or a `Reservoir` asks for.
+
+    `default` describes the interferometer where none is given.
+    """
     encoding = given.encoding or {}
     if isinstance(encoding, Mapping):
         encoding = keys_text(encoding) or "the device's default"
@@ -198,5 +201,7 @@ def reservoir_rows(given: Any) -> dict[str, str]:
     words = str(matrix) if isinstance(matrix, str | Path) else f"a given {key} matrix"
     if is_haar(matrix):
         is_designed = given.design is not None and given.design.settings
-        words = "from the design" if is_designed else "random, unless set by device or encoding"
+        words = "from the design" if is_designed else default
+        if encoding.startswith("your own"):
+            words = "set by the encoding"
     return {"encoding": encoding, "interferometer": words}

@@ -38,12 +38,42 @@ def test_a_run_shows_the_rows_of_info_and_reads_no_shots(tmp_path, monkeypatch):
     read, whole = [], type(run.stored.folder).read
     monkeypatch.setattr(type(run.stored.folder), "read", lambda f, k: read.append(k) or whole(f, k))
     assert {("total shots", "15,000"), ("note", "first try")} <= set(rows(run))
-    assert {" ".join(row) for row in rows(run)} <= set(info)
-    assert "total count of 2" in dict(rows(run.select(photons=2)))["selection"]
+    assert {name for name, value in rows(run) if f"{name} {value}" not in info} == {
+        "sources",
+        "detectors",
+        "encoding",
+    }
+    view = dict(rows(run.select(photons=2)))
+    assert "total count of 2" in view["selection"] and view["total stored shots"] == "15,000"
     assert "15,000" in repr(run)
     assert not [key for key in read if key.startswith("pattern")]
     run.features()
     assert [key for key in read if key.startswith("pattern")]
+
+
+def test_single_photons_show_their_post_selection_and_its_yield(tmp_path, monkeypatch):
+    chip = {
+        "driver": "simulator",
+        "modes": 5,
+        "sources": {"kind": "single-photon", "ports": [0, 2]},
+        "transmission": {"output": 0.5},
+        "detectors": {"min_photons": 2},
+    }
+    reservoir = qrc.Reservoir(chip, seed=1)
+    run = qrc.open_run(reservoir.run(X, shots=2_000).save(tmp_path / "run").path)
+    read, whole = [], type(run.stored.folder).read
+    monkeypatch.setattr(type(run.stored.folder), "read", lambda f, k: read.append(k) or whole(f, k))
+    for each in (qrc.load_profile(chip), clone(reservoir), reservoir, run):
+        shown = dict(rows(each))
+        assert shown["sources"] == "2 single-photon sources, at the ports 0, 2"
+        assert shown["post-selection"] == "shots with a total count of 2 or more"
+    # Both photons survive in a quarter of the pulses.
+    assert float(shown["yield"].split("%")[0]) == pytest.approx(25, abs=0.25)
+    assert not [key for key in read if key.startswith("pattern")]
+
+
+def test_a_reservoir_with_loops_names_them_as_its_interferometer():
+    assert dict(rows(qrc.Reservoir("loops-sim")))["interferometer"].startswith("delay loops")
 
 
 def test_users_text_stays_text():
