@@ -80,6 +80,8 @@ def draw_prediction(axes: Axes, result: xr.Dataset) -> None:
         whole_ticks(axes.xaxis)
     elif len(known := across[np.isfinite(across)]):
         axes.axline((known.mean(), known.mean()), slope=1, color=BLACK, lw=0.8)
+        # On the targets' own scale, a prediction that learnt nothing looks flat.
+        axes.update_datalim([(known.min(),) * 2, (known.max(),) * 2])
 
 
 def name_labels(axes: Axes, values: np.ndarray) -> np.ndarray:
