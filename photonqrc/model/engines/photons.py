@@ -68,9 +68,10 @@ class PhotonEngine(Engine):
         light = photons_of(profile, circuits)
         if light.dark_counts.any() or len(light) * table_seconds(light) > MAX_EXACT_SECONDS:
             return _from_series(light, questions)
-        weights = _table_weights(Shape.of(light), questions)
+        shape = Shape.of(light, max((each.fewest for each in questions.conditions), default=0))
+        weights = _table_weights(shape, questions)
         require_affordable(_work(light), len(light) * 1e-9 * weights.nnz)
-        return Answers(table_sums(light, weights), np.full(len(light), _CANCELLED))
+        return Answers(table_sums(light, shape, weights), np.full(len(light), _CANCELLED))
 
     def cost(
         self, profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float
@@ -162,11 +163,12 @@ def _seconds(light: Photons, profile: DeviceProfile, pulses: Ints) -> tuple[floa
 
 
 def _from_tables(light: Photons, shots: Ints, streams: Stream) -> list[Histograms]:
-    patterns, weights = _detected_rows(Shape.of(light))
+    patterns, weights = _detected_rows(shape := Shape.of(light))
     dealt, blocks, step = np.empty(len(patterns)), [], 1 + _NUMBERS_AT_ONCE // len(patterns)
     bench = InjectedChip(np.ones(0), np.ones(light.modes), light.dark_counts, None)
     for start in range(0, len(light), step):
-        for b, chances in enumerate(table_sums(light[start : start + step], weights), start):
+        tables = table_sums(light[start : start + step], shape, weights)
+        for b, chances in enumerate(tables, start):
             rows = np.flatnonzero(
                 dealt[: deal(chances, len(dealt), float(shots[b]), streams[b], 0.0, dealt)]
             )

@@ -3,6 +3,8 @@
 Adding a photon multiplies a polynomial in the outputs by a linear one: that of its amplitudes if it
 interferes, and else that of its probabilities. Coefficients are kept times ∏ nⱼ!, so that both
 kinds are permanents, and each is a sum over the photons of its pattern (Laplace's expansion).
+
+Circuits are taken in groups of `LANES`, which are the last axis of every array.
 """
 
 from functools import lru_cache
@@ -13,15 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from photonqrc.arrays import Complexes, Floats, Patterns
+from photonqrc.arrays import Floats, Patterns
 from photonqrc.compiled import in_threads, kernel
+from photonqrc.patterns.photons.lanes import LANES, each, load, plus_product, store
 from photonqrc.patterns.photons.state import Photons
 
 MAX_ROWS = 500_000
-_NUMBERS_AT_ONCE = 2**16
+_NUMBERS_AT_ONCE = 2**17
+_SUMS_AT_ONCE = 256
+_STEPS_WORTH_A_THREAD = 2
 
 Indices = NDArray[np.uint32]
-#: By the number of photons, (circuit, pattern).
+#: By the number of photons, (group, pattern, lane).
 Polynomial = dict[int, Floats]
 
 
@@ -34,8 +39,10 @@ class Shape(NamedTuple):
     most: int
 
     @classmethod
-    def of(cls, light: Photons) -> "Shape":
-        return cls(light.modes, light.outputs, int((light.survival == 1).sum()), light.most)
+    def of(cls, light: Photons, fewest: int = 0) -> "Shape":
+        """Without the patterns of fewer than `fewest` photons."""
+        fewest = min(max(fewest, int((light.survival == 1).sum())), light.most)
+        return cls(light.modes, light.outputs, fewest, light.most)
 
     @property
     def rows(self) -> int:
@@ -88,63 +95,72 @@ def table_rows(shape: Shape) -> tuple[Patterns, Floats]:
     return np.vstack(patterns), np.concatenate(shares)
 
 
-def table_sums(light: Photons, weights: csr_array) -> Floats:
+def table_sums(light: Photons, shape: Shape, weights: csr_array) -> Floats:
     """(circuit, sum): the probabilities of `table_rows`, added up by (sum, row) `weights`."""
-    shape = Shape.of(light)
     scaled = weights.data * table_rows(shape)[1][weights.indices]
     sparse = weights.indptr.astype(np.uint32), weights.indices.astype(np.uint32), scaled
-    sums, step = np.empty((len(light), weights.shape[0])), max(1, _NUMBERS_AT_ONCE // shape.rows)
+    sums = np.empty((len(light), weights.shape[0]))
+    step = LANES * max(1, _NUMBERS_AT_ONCE // (LANES * shape.rows))
 
     def work(part: slice) -> None:
-        for start in range(part.start, part.stop, step):
-            span = slice(start, min(start + step, part.stop))
-            found = _polynomial(light[span])
-            table = [found[photons] for photons in range(shape.fewest, shape.most + 1)]
+        for span in (slice(k * step, (k + 1) * step) for k in range(part.start, part.stop)):
+            table = _levels(light[span], shape)
             _add_up(np.hstack(table) if len(table) > 1 else table[0], *sparse, sums[span])
 
-    in_threads(work, len(light), step)
+    in_threads(work, -(-len(light) // step), _STEPS_WORTH_A_THREAD)
     return sums
 
 
-def _polynomial(light: Photons) -> Polynomial:
-    columns = np.ascontiguousarray(light.with_loss_modes().transpose(2, 0, 1))
-    good = light.survival * light.common
+def _levels(light: Photons, shape: Shape) -> list[Floats]:
+    """The coefficients for each number of photons that `shape` has."""
+    groups, good = -(-len(light) // LANES), light.survival * light.common
+    columns = np.zeros((groups * LANES, light.outputs, light.sources), complex)
+    columns[: len(light)] = light.with_loss_modes()
+    columns = columns.reshape(groups, LANES, *columns.shape[1:]).transpose(3, 0, 2, 1)
 
-    def times(lower: NDArray[Any], photons: int, linear: NDArray[Any]) -> NDArray[Any]:
-        members, without = _level(light.outputs, photons + 1)
-        higher = np.empty((len(lower), len(members)), lower.dtype)
-        _multiply(lower, linear, members, without, higher)
-        return higher
-
-    def with_lone(rest: Polynomial, source: int, absent: float, there: float) -> Polynomial:
+    def with_lone(
+        rest: Polynomial, source: int, absent: float, there: float, fewest: int
+    ) -> Polynomial:
         """Times a photon that interferes with no other."""
-        found = {photons: absent * each for photons, each in rest.items()} if absent else {}
-        for photons, each in rest.items() if there else ():
-            _add(found, photons + 1, times(each, photons, there * abs(columns[source]) ** 2))
+        found = {n: absent * known for n, known in rest.items() if absent and n >= fewest}
+        if there:
+            linear = np.ascontiguousarray(there * abs(columns[source]) ** 2)
+            for n, known in rest.items():
+                _add(found, n + 1, _times_lone(known, linear, *_level(light.outputs, n + 1)))
         return found
 
-    def onwards(source: int, amplitudes: Complexes, photons: int) -> Polynomial:
+    def onwards(source: int, amplitudes: Floats, photons: int, fewest: int) -> Polynomial:
         """Over all fates of the photons from `source` on, given those that interfere so far."""
+        if photons + light.sources - source < fewest:
+            return {}
         if source == light.sources:
-            return {photons: _squares(amplitudes)}
+            return {photons: np.einsum("grpl,grpl->grl", amplitudes, amplitudes)}
         survives, found = light.survival[source], {}
         if good[source] < 1:
-            rest = onwards(source + 1, amplitudes, photons)
-            found = with_lone(rest, source, 1 - survives, survives - good[source])
+            lone = survives - good[source]
+            rest = onwards(source + 1, amplitudes, photons, fewest - int(lone > 0))
+            found = with_lone(rest, source, 1 - survives, lone, fewest)
         if good[source] > 0:
-            more = times(amplitudes, photons, np.sqrt(good[source]) * columns[source])
-            for total, each in onwards(source + 1, more, photons + 1).items():
-                _add(found, total, each)
+            linear, is_last = np.sqrt(good[source]) * columns[source], source + 1 == light.sources
+            parts = np.ascontiguousarray(np.stack([linear.real, linear.imag, -linear.imag], axis=2))
+            more = _times_shared(amplitudes, parts, *_level(light.outputs, photons + 1), is_last)
+            if is_last:
+                _add(found, photons + 1, more[:, :, 0])
+            else:
+                for n, known in onwards(source + 1, more, photons + 1, fewest).items():
+                    _add(found, n, known)
         return found
 
-    found = onwards(0, np.ones((len(light), 1), complex), 0)
-    for source in np.flatnonzero(light.second).tolist():
+    vacuum, seconds = np.zeros((groups, 1, 2, LANES)), np.flatnonzero(light.second).tolist()
+    vacuum[:, :, 0] = 1
+    found = onwards(0, vacuum, 0, shape.fewest - len(seconds))
+    for done, source in enumerate(seconds, 1):
         there = light.second[source] * light.survival[source]
-        found = with_lone(found, source, 1 - there, there)
-    shape = Shape.of(light)
-    for photons in set(range(shape.fewest, shape.most + 1)) - set(found):
-        found[photons] = np.zeros((len(light), len(_level(light.outputs, photons)[0])))
-    return found
+        found = with_lone(found, source, 1 - there, there, shape.fewest - len(seconds) + done)
+    return [
+        found[n] if n in found else np.zeros((groups, len(_level(light.outputs, n)[0]), LANES))
+        for n in range(shape.fewest, shape.most + 1)
+    ]
 
 
 def _add(polynomial: Polynomial, photons: int, more: Floats) -> None:
@@ -154,37 +170,58 @@ def _add(polynomial: Polynomial, photons: int, more: Floats) -> None:
 
 
 @kernel
-def _multiply(
-    lower: NDArray[Any],
-    linear: NDArray[Any],
-    members: Indices,
-    without: Indices,
-    higher: NDArray[Any],
-) -> None:
-    for c in range(len(lower)):
-        known, factor = lower[c], linear[c]
+def _times_lone(lower: Floats, linear: Floats, members: Indices, without: Indices) -> Floats:
+    higher = np.empty((len(lower), len(members), LANES))
+    for group in range(len(lower)):
+        known, factor, found = lower[group], linear[group], higher[group]
         for row in range(len(members)):
-            total = factor[members[row, 0]] * known[without[row, 0]]
-            for k in range(1, members.shape[1]):
-                total += factor[members[row, k]] * known[without[row, k]]
-            higher[c, row] = total
+            total = each(0.0)
+            for k in range(members.shape[1]):
+                a, b = load(factor, members[row, k]), load(known, without[row, k])
+                total = plus_product(total, a, b)
+            store(found, row, total)
+    return higher
 
 
 @kernel
-def _squares(amplitudes: Complexes) -> Floats:
-    squares = np.empty(amplitudes.shape)
-    for c in range(len(squares)):
-        for row in range(squares.shape[1]):
-            squares[c, row] = amplitudes[c, row].real ** 2 + amplitudes[c, row].imag ** 2
-    return squares
+def _times_shared(
+    lower: Floats, linear: Floats, members: Indices, without: Indices, squared: bool
+) -> Floats:
+    """(group, pattern, part, lane): the amplitudes' Re and Im, or only their squared size.
+
+    The parts of `linear` are Re, Im and −Im.
+    """
+    higher = np.empty((len(lower), len(members), 1 if squared else 2, LANES))
+    for group in range(len(lower)):
+        known, factor, found = lower[group], linear[group], higher[group]
+        for row in range(len(members)):
+            real = imag = each(0.0)
+            for k in range(members.shape[1]):
+                output, rest = 3 * members[row, k], 2 * without[row, k]
+                x, y, u = load(known, rest), load(known, rest + 1), load(factor, output)
+                real = plus_product(plus_product(real, u, x), load(factor, output + 2), y)
+                imag = plus_product(plus_product(imag, u, y), load(factor, output + 1), x)
+            if squared:
+                store(found, row, plus_product(plus_product(each(0.0), real, real), imag, imag))
+            else:
+                store(found, 2 * row, real)
+                store(found, 2 * row + 1, imag)
+    return higher
 
 
 @kernel
 def _add_up(table: Floats, edges: Indices, rows: Indices, weights: Floats, sums: Floats) -> None:
-    for c in range(len(table)):
-        for s in range(len(edges) - 1):
-            total, k = 0.0, edges[s]
-            while k < edges[s + 1]:
-                total += weights[k] * table[c, rows[k]]
-                k += np.uint32(1)
-            sums[c, s] = total
+    block = np.empty((_SUMS_AT_ONCE, LANES))
+    for group in range(len(table)):
+        known = table[group]
+        for first in range(0, len(edges) - 1, _SUMS_AT_ONCE):
+            size = min(_SUMS_AT_ONCE, len(edges) - 1 - first)
+            for s in range(size):
+                total = each(0.0)
+                for k in range(edges[first + s], edges[first + s + 1]):
+                    total = plus_product(total, each(weights[k]), load(known, rows[k]))
+                store(block, s, total)
+            for lane in range(min(LANES, len(sums) - LANES * group)):
+                own = sums[LANES * group + lane, first:]
+                for s in range(size):
+                    own[s] = block[s, lane]
