@@ -25,6 +25,7 @@ RIVALS = {
     "echo_state": "an echo state network",
     "coherent": "coherent light",
     "thermal": "thermal light",
+    "distinguishable": "distinguishable photons",
     "no_interferometer": "coherent light with no interferometer",
     "network": "a trained network of the same size",
 }
