@@ -18,7 +18,10 @@ MAX_LABELS = 2_000
 FLOAT_BITS = 53
 # A trial costs N³, and with more labels the sets agree better.
 SETS, SETS_WHEN_LARGE, LARGE = 15, 5, 256
-HEAD = 64
+#: In a wide run, a set's first inputs are narrowed by themselves, in these numbers.
+HEADS = (8, 32, 128)
+#: The precision is measured on at most this many features. A weight is kept for each labelling.
+PRECISION_FEATURES = 1_024
 
 Tables = tuple[Floats, Floats]
 
@@ -51,7 +54,7 @@ class RandomLabelTrials:
             for k in range(self.sets)
         ]
         self._labels = np.empty((self.sets, 0, LABELLINGS))
-        self._heads: list[Tables] = []
+        self._heads: dict[int, list[Tables]] = {}
 
     def error(self, size: int) -> Floats:
         """ε(N) of each set, at N = `size`."""
@@ -76,8 +79,10 @@ class RandomLabelTrials:
 
     def precision(self, features: Floats) -> float:
         """The measured numerical precision: the bits of one label that noiseless recall keeps."""
-        pairs = zip(self._rows, self._first_labels(1), strict=True)
-        errors = np.array([_recall(features[r[:1]], features[r[:1]], y)[0] for r, y in pairs])
+        firsts = (features[rows[0]] for rows in self._rows)
+        tables = (row[row != 0][None, :PRECISION_FEATURES] for row in firsts)
+        pairs = zip(tables, self._first_labels(1), strict=True)
+        errors = np.array([_recall(table, table, y)[0] for table, y in pairs])
         return abs(float(bits_of(errors).max()))
 
     def _tables(self, size: int) -> Iterator[Tables]:
@@ -87,11 +92,12 @@ class RandomLabelTrials:
         before they are needed. So the sets' first few inputs are narrowed by themselves.
         """
         inputs, width = self._train.shape
-        if width > 2 * inputs and size <= HEAD < inputs / self.sets:
-            self._heads = self._heads or [
-                _narrowed(self._train[rows[:HEAD]], self._fresh[rows[:HEAD]]) for rows in self._rows
-            ]
-            return ((train[:size], fresh[:size]) for train, fresh in self._heads)
+        head = next((each for each in HEADS if size <= each), inputs)
+        if width > 2 * inputs and head < inputs / self.sets:
+            if head not in self._heads:
+                firsts = (rows[:head] for rows in self._rows)
+                self._heads[head] = [_narrowed(self._train[r], self._fresh[r]) for r in firsts]
+            return ((train[:size], fresh[:size]) for train, fresh in self._heads[head])
         train, fresh = self._train, self._fresh = _narrowed(self._train, self._fresh)
         return ((train[rows[:size]], fresh[rows[:size]]) for rows in self._rows)
 
