@@ -39,8 +39,11 @@ _FILL: dict[str, Any] = {
 def checksum(values: Values, start: int = 0) -> int:
     """The CRC-32C of stored values, going on from that of the values before them."""
     if values.dtype == object:
-        texts = (text.encode() for text in values.flat)
-        content = b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+        # A long run has few distinct texts, such as its jobs' names, and one for every block.
+        texts = values.ravel().tolist()
+        coded = {text: text.encode() for text in set(texts)}
+        coded = {text: len(code).to_bytes(4, "little") + code for text, code in coded.items()}
+        content = b"".join(map(coded.__getitem__, texts))
         return int(google_crc32c.extend(start, content))
     return int(google_crc32c.extend(start, values.ravel().view(np.uint8)))
 
