@@ -23,7 +23,6 @@ def features_section(run: Run, kind: str) -> Section:
         # Covariances have no error bars, so the moments behind them are shown.
         chosen = run.feature_set(*(("moments", 2) if kind == "covariances" else (kind,)))
         features = run.features(features=chosen)
-        features = features.isel(input=features["shots"].values > 0)
         meaning = MEANINGS[chosen.kind]
         section.paragraphs.append(
             f"{meaning} It is resolved where it stands three standard errors above zero."
@@ -49,9 +48,13 @@ def _by_order(features: xr.Dataset) -> list[list[object]]:
     rows: list[list[object]] = [
         ["order", "features", "median value", "median error", "resolved", "never fired"]
     ]
-    for order in np.unique(features["order"]):
-        part = features.isel(feature=features["order"].values == order)
-        medians = [np.median(part[name].values) for name in ("mean", "stderr")]
-        shares = [part["resolved"].values.mean(), (part["events"].values == 0).mean()]
-        rows.append([order, part.sizes["feature"], *medians, *(f"{s:.1%}" for s in shares)])
+    orders, has_shots = features["order"].values, features["shots"].values > 0
+    for order in np.unique(orders):
+        # One table is copied at a time, as they may be large.
+        cells = has_shots[:, None] & (orders == order)
+        tables = (features[name].values[cells] for name in ("mean", "stderr"))
+        medians = [np.median(table, overwrite_input=True) for table in tables]
+        marks = features["resolved"].values, features["events"].values == 0
+        shares = [f"{each[cells].mean():.1%}" for each in marks]
+        rows.append([order, np.count_nonzero(orders == order), *medians, *shares])
     return rows
