@@ -16,13 +16,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from photonqrc.arrays import Floats, Patterns
-from photonqrc.compiled import in_threads, kernel
-from photonqrc.patterns.photons.lanes import LANES, each, load, plus_product, store
+from photonqrc.compiled import in_threads
 from photonqrc.patterns.photons.state import Photons
 
 MAX_ROWS = 500_000
 _NUMBERS_AT_ONCE = 2**17
-_SUMS_AT_ONCE = 256
 _STEPS_WORTH_A_THREAD = 2
 
 Indices = NDArray[np.uint32]
@@ -97,6 +95,8 @@ def table_rows(shape: Shape) -> tuple[Patterns, Floats]:
 
 def table_sums(light: Photons, shape: Shape, weights: csr_array) -> Floats:
     """(circuit, sum): the probabilities of `table_rows`, added up by (sum, row) `weights`."""
+    from photonqrc.patterns.photons.table_kernels import LANES, add_up
+
     scaled = weights.data * table_rows(shape)[1][weights.indices]
     sparse = weights.indptr.astype(np.uint32), weights.indices.astype(np.uint32), scaled
     sums = np.empty((len(light), weights.shape[0]))
@@ -105,7 +105,7 @@ def table_sums(light: Photons, shape: Shape, weights: csr_array) -> Floats:
     def work(part: slice) -> None:
         for span in (slice(k * step, (k + 1) * step) for k in range(part.start, part.stop)):
             table = _levels(light[span], shape)
-            _add_up(np.hstack(table) if len(table) > 1 else table[0], *sparse, sums[span])
+            add_up(np.hstack(table) if len(table) > 1 else table[0], *sparse, sums[span])
 
     in_threads(work, -(-len(light) // step), _STEPS_WORTH_A_THREAD)
     return sums
@@ -113,6 +113,8 @@ def table_sums(light: Photons, shape: Shape, weights: csr_array) -> Floats:
 
 def _levels(light: Photons, shape: Shape) -> list[Floats]:
     """The coefficients for each number of photons that `shape` has."""
+    from photonqrc.patterns.photons.table_kernels import LANES, times_lone, times_shared
+
     groups, good = -(-len(light) // LANES), light.survival * light.common
     columns = np.zeros((groups * LANES, light.outputs, light.sources), complex)
     columns[: len(light)] = light.with_loss_modes()
@@ -126,7 +128,7 @@ def _levels(light: Photons, shape: Shape) -> list[Floats]:
         if there:
             linear = np.ascontiguousarray(there * abs(columns[source]) ** 2)
             for n, known in rest.items():
-                _add(found, n + 1, _times_lone(known, linear, *_level(light.outputs, n + 1)))
+                _add(found, n + 1, times_lone(known, linear, *_level(light.outputs, n + 1)))
         return found
 
     def onwards(source: int, amplitudes: Floats, photons: int, fewest: int) -> Polynomial:
@@ -143,7 +145,7 @@ def _levels(light: Photons, shape: Shape) -> list[Floats]:
         if good[source] > 0:
             linear, is_last = np.sqrt(good[source]) * columns[source], source + 1 == light.sources
             parts = np.ascontiguousarray(np.stack([linear.real, linear.imag, -linear.imag], axis=2))
-            more = _times_shared(amplitudes, parts, *_level(light.outputs, photons + 1), is_last)
+            more = times_shared(amplitudes, parts, *_level(light.outputs, photons + 1), is_last)
             if is_last:
                 _add(found, photons + 1, more[:, :, 0])
             else:
@@ -167,61 +169,3 @@ def _add(polynomial: Polynomial, photons: int, more: Floats) -> None:
     if photons in polynomial:
         more += polynomial[photons]
     polynomial[photons] = more
-
-
-@kernel
-def _times_lone(lower: Floats, linear: Floats, members: Indices, without: Indices) -> Floats:
-    higher = np.empty((len(lower), len(members), LANES))
-    for group in range(len(lower)):
-        known, factor, found = lower[group], linear[group], higher[group]
-        for row in range(len(members)):
-            total = each(0.0)
-            for k in range(members.shape[1]):
-                a, b = load(factor, members[row, k]), load(known, without[row, k])
-                total = plus_product(total, a, b)
-            store(found, row, total)
-    return higher
-
-
-@kernel
-def _times_shared(
-    lower: Floats, linear: Floats, members: Indices, without: Indices, squared: bool
-) -> Floats:
-    """(group, pattern, part, lane): the amplitudes' Re and Im, or only their squared size.
-
-    The parts of `linear` are Re, Im and −Im.
-    """
-    higher = np.empty((len(lower), len(members), 1 if squared else 2, LANES))
-    for group in range(len(lower)):
-        known, factor, found = lower[group], linear[group], higher[group]
-        for row in range(len(members)):
-            real = imag = each(0.0)
-            for k in range(members.shape[1]):
-                output, rest = 3 * members[row, k], 2 * without[row, k]
-                x, y, u = load(known, rest), load(known, rest + 1), load(factor, output)
-                real = plus_product(plus_product(real, u, x), load(factor, output + 2), y)
-                imag = plus_product(plus_product(imag, u, y), load(factor, output + 1), x)
-            if squared:
-                store(found, row, plus_product(plus_product(each(0.0), real, real), imag, imag))
-            else:
-                store(found, 2 * row, real)
-                store(found, 2 * row + 1, imag)
-    return higher
-
-
-@kernel
-def _add_up(table: Floats, edges: Indices, rows: Indices, weights: Floats, sums: Floats) -> None:
-    block = np.empty((_SUMS_AT_ONCE, LANES))
-    for group in range(len(table)):
-        known = table[group]
-        for first in range(0, len(edges) - 1, _SUMS_AT_ONCE):
-            size = min(_SUMS_AT_ONCE, len(edges) - 1 - first)
-            for s in range(size):
-                total = each(0.0)
-                for k in range(edges[first + s], edges[first + s + 1]):
-                    total = plus_product(total, each(weights[k]), load(known, rows[k]))
-                store(block, s, total)
-            for lane in range(min(LANES, len(sums) - LANES * group)):
-                own = sums[LANES * group + lane, first:]
-                for s in range(size):
-                    own[s] = block[s, lane]
