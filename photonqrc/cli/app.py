@@ -1,6 +1,5 @@
 """The `photonqrc` command."""
 
-import gc
 import sys
 import warnings
 from collections.abc import Callable
@@ -31,6 +30,7 @@ from photonqrc.cli import (
     validate,
 )
 from photonqrc.cli.common import tell
+from photonqrc.cli.startup import spare_the_collector, with_xarray
 from photonqrc.errors import PhotonQRCError
 
 # Typer's exit code for Ctrl-C.
@@ -81,12 +81,11 @@ COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "devices": (devices.devices, "List the available device profiles."),
 }
 for name, (command, summary) in COMMANDS.items():
-    app.command(name, short_help=summary)(command)
+    app.command(name, short_help=summary)(command if name == "devices" else with_xarray(command))
 
 
 def main() -> None:
-    # By default, Python searches the libraries' objects for garbage many times while they load.
-    gc.set_threshold(5_000, 10, 100)
+    spare_the_collector()
     # A warning is a plain line, with no line of source code under it.
     warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
     try:

@@ -10,9 +10,9 @@ from math import comb
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
-from photonqrc.arrays import Floats, Ints, Patterns
+from photonqrc.arrays import Floats, Ints, Patterns, Sparse
 from photonqrc.compiled import in_threads, kernel
 from photonqrc.counts.patterns import all_patterns, count_patterns
 from photonqrc.errors import LimitError
@@ -40,7 +40,7 @@ class Terms(NamedTuple):
     point: Floats
     order: Patterns
     #: (question, term)
-    weights: csr_array
+    weights: Sparse
     #: (question,): 1 where the answer under no condition was left out, and is still to be added.
     whole: Floats
 
@@ -75,7 +75,7 @@ def terms_of(questions: Questions, leave_whole: bool = False) -> Terms:
         for k in (0, 1)
     )
     together = np.lexsort(point.T)
-    weights = csr_array(asked @ expanded)[:, together]
+    weights = scipy.sparse.csr_array(asked @ expanded)[:, together]
     return Terms(point[together], order[together].astype(np.int16), weights, whole)
 
 

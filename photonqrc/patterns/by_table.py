@@ -1,13 +1,13 @@
 """Answers from a table of all patterns. Every term is positive, so any yield is resolved."""
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+import scipy
 
-from photonqrc.arrays import Floats, Patterns
+from photonqrc.arrays import Floats, Patterns, Sparse
 from photonqrc.patterns.questions import MEAN, Detector, Questions, distinct, passes, substituted
 
 
-def table_weights(events: Patterns, questions: Questions) -> csr_array:
+def table_weights(events: Patterns, questions: Questions) -> Sparse:
     """(question, row): what the probability of each row of photons and dark counts adds."""
     most = int(events.max(initial=0))
     reported, response = substituted(events, [_response(d, most) for d in questions.detectors])
@@ -22,8 +22,10 @@ def table_weights(events: Patterns, questions: Questions) -> csr_array:
         else _products(entries[shape == k], reported)
         for k, fixed in enumerate(shapes)
     ]
-    asked = csr_array(vstack(parts))[np.argsort(np.argsort(shape, kind="stable"))]
-    return csr_array(asked @ response.T)
+    asked = scipy.sparse.csr_array(scipy.sparse.vstack(parts))[
+        np.argsort(np.argsort(shape, kind="stable"))
+    ]
+    return scipy.sparse.csr_array(asked @ response.T)
 
 
 def _response(detector: Detector, most: int) -> Floats:
@@ -39,15 +41,15 @@ def _response(detector: Detector, most: int) -> Floats:
     return chances
 
 
-def _matches(asked: Patterns, reported: Patterns) -> csr_array:
+def _matches(asked: Patterns, reported: Patterns) -> Sparse:
     rows, which = distinct(np.vstack([asked, reported]))
     found = which[len(asked) :], np.arange(len(reported))
-    each = csr_array((np.ones(len(reported)), found), shape=(len(rows), len(reported)))
+    each = scipy.sparse.csr_array((np.ones(len(reported)), found), shape=(len(rows), len(reported)))
     return each[which[: len(asked)]]
 
 
-def _products(asked: Patterns, reported: Patterns) -> csr_array:
-    counts, parts = csr_array(reported.T.astype(float)), []
+def _products(asked: Patterns, reported: Patterns) -> Sparse:
+    counts, parts = scipy.sparse.csr_array(reported.T.astype(float)), []
     for entries in asked:
         modes = np.flatnonzero(entries == MEAN)
         rows = np.arange(len(reported))
@@ -57,4 +59,4 @@ def _products(asked: Patterns, reported: Patterns) -> csr_array:
         parts.append((product[product > 0], rows[product > 0]))
     edges = np.cumsum([0, *(len(rows) for _, rows in parts)])
     weights, columns = map(np.concatenate, zip(*parts, strict=True))
-    return csr_array((weights, columns, edges), shape=(len(asked), len(reported)))
+    return scipy.sparse.csr_array((weights, columns, edges), shape=(len(asked), len(reported)))

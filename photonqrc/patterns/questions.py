@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
-from photonqrc.arrays import Bools, Floats, Ints, Patterns
+from photonqrc.arrays import Bools, Floats, Ints, Patterns, Sparse
 
 ANY, MEAN = -1, -2
 
@@ -68,18 +68,18 @@ def distinct(rows: Patterns) -> tuple[Patterns, Ints]:
     return rows[first], which
 
 
-def summed(rows: Patterns, owner: Ints, weight: Floats, owners: int) -> tuple[Patterns, csr_array]:
+def summed(rows: Patterns, owner: Ints, weight: Floats, owners: int) -> tuple[Patterns, Sparse]:
     """The different rows, and (owner, different row): the total weight of each."""
     rows, which = distinct(rows)
-    return rows, csr_array((weight, (owner, which)), shape=(owners, len(rows)))
+    return rows, scipy.sparse.csr_array((weight, (owner, which)), shape=(owners, len(rows)))
 
 
-def substituted(rows: Patterns, rules: list[Floats]) -> tuple[Patterns, csr_array]:
+def substituted(rows: Patterns, rules: list[Floats]) -> tuple[Patterns, Sparse]:
     """Each row as a sum of new ones, where entry a of mode j stands for Σ_b rules[j][a, b] · b."""
     owners = len(rows)
     owner, weight = np.arange(owners), np.ones(owners)
     for mode, rule in enumerate(rules):
-        options = csr_array(rule)[rows[:, mode]].tocoo()
+        options = scipy.sparse.csr_array(rule)[rows[:, mode]].tocoo()
         rows, owner = rows[options.row], owner[options.row]
         rows[:, mode], weight = options.col, weight[options.row] * options.data
     return summed(rows, owner, weight, owners)

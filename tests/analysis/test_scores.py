@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from scipy.special import stdtrit
 from scipy.stats import binomtest, bootstrap
 from sklearn.metrics import confusion_matrix, r2_score
 
 from photonqrc.analysis.readout import scores
+from photonqrc.analysis.readout.student import student_95
 
 
 def test_nmse_divides_each_point_by_its_own_square():
@@ -95,3 +97,8 @@ def test_confusion_has_true_labels_as_rows():
     labels = np.array(["a", "b", "c"])
     guess, truth = np.random.default_rng(0).choice(labels, (2, 40))
     assert (scores.confusion(guess, truth, labels) == confusion_matrix(truth, guess)).all()
+
+
+@pytest.mark.parametrize("degrees", [*range(1, 12), 99, 100, 2_001, 100_000])
+def test_students_point_is_scipys(degrees):
+    assert student_95(degrees) == pytest.approx(stdtrit(degrees, 0.975), rel=1e-9)

@@ -76,5 +76,19 @@ def test_help_imports_no_numerical_library():
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
+@pytest.mark.parametrize("command", ["info", "train", "capacity"])
+def test_a_quick_command_imports_no_slow_library(command):
+    qrc.acquire({"device": "sim5", "shots": 100, "data": {"task": "polynomial", "train": 40}}, "r")
+    slow = {"dask", "matplotlib", "scipy.linalg", "scipy.sparse", "scipy.special", "sklearn"}
+    program = f"""
+import atexit, sys, photonqrc.cli.app
+atexit.register(lambda: print("Loaded:", sys.modules.keys() & {slow}))
+photonqrc.cli.app.main()
+"""
+    assert invoke(command, "r").code == 0  # Compiling needs SciPy.
+    output = subprocess.check_output([sys.executable, "-c", program, command, "r"], text=True)
+    assert output.splitlines()[-1] == "Loaded: set()"
+
+
 def test_every_public_name_is_there_and_documented():
     assert [name for name in qrc.__all__ if not getattr(qrc, name).__doc__] == []

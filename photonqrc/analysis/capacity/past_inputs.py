@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.special import betainc
 
 from photonqrc.analysis.capacity.polynomials import uniform_columns
 from photonqrc.analysis.capacity.sample import MAX_INPUTS
@@ -118,7 +118,9 @@ def innovations(past: Floats) -> tuple[Floats, bool]:
     basis, triangle = np.linalg.qr(standardised(past)[:, varies])
     left, before = np.abs(np.diag(triangle)), np.arange(len(triangle))
     new[:, varies] = basis * (left > DECIDED)
-    chance = betainc((len(past) - 1 - before[1:]) / 2, before[1:] / 2, left[1:].clip(max=1) ** 2)
+    chance = scipy.special.betainc(
+        (len(past) - 1 - before[1:]) / 2, before[1:] / 2, left[1:].clip(max=1) ** 2
+    )
     return new, bool((chance < FALSE_ALARM / len(before)).any())
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from photonqrc.analysis.readout.student import student_95
 from photonqrc.arrays import Bools, Floats, Ints, Texts
 from photonqrc.data.groups import numbered
 from photonqrc.data.split import TEST_STRETCHES
@@ -50,8 +51,6 @@ def scaled_mse_interval(
     With 30 rows either alone is too narrow, and they fall short in different cases. The groups of
     a series are consecutive stretches.
     """
-    from scipy.special import stdtrit
-
     columns, widening = np.hstack([truth, prediction - truth]), 1.0
     if isinstance(groups, Series):
         time = correlation_time(np.hstack([columns, (prediction - truth) ** 2]))
@@ -79,7 +78,7 @@ def scaled_mse_interval(
         return np.full(2, np.nan)
     low, high = np.nanquantile(resampled, [0.025, 0.975])
     stderr = np.sqrt(widening * (count - 1) * np.log(np.maximum(left_out, 1e-300)).var())
-    factor = np.exp(min(stdtrit(count - 1, 0.975) * stderr, 100))
+    factor = np.exp(min(student_95(count - 1) * stderr, 100))
     return np.array([min(low, score / factor), max(high, score * factor)])
 
 
@@ -142,8 +141,6 @@ def independent_rows(correct: Bools, repeats: Ints, groups: Ints) -> float:
     Equal inputs (`repeats`) count as one, by Kish's formula. Wider `groups` count for as much as
     the scatter between them shows (Korn and Graubard), and at least as one each.
     """
-    from scipy.special import stdtrit
-
     if not len(correct):
         return 0
     groups, share = numbered(groups), correct.mean()
@@ -152,7 +149,7 @@ def independent_rows(correct: Bools, repeats: Ints, groups: Ints) -> float:
     if count < FEWEST_GROUPS or share in (0, 1):
         return float(least)
     variance = max(scatter, 1e-12) * count / (count - 1) / len(correct) ** 2
-    shown = share * (1 - share) / variance * (Z_95 / stdtrit(count - 1, 0.975)) ** 2
+    shown = share * (1 - share) / variance * (Z_95 / student_95(count - 1)) ** 2
     return float(np.clip(shown, least, most))
 
 

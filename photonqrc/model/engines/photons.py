@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
-from photonqrc.arrays import Floats, Ints, Patterns
+from photonqrc.arrays import Floats, Ints, Patterns, Sparse
 from photonqrc.compiled import in_threads
 from photonqrc.model.chip import detection_of, photons_of
 from photonqrc.model.engines.base import (
@@ -142,15 +142,15 @@ def _from_series(light: Photons, questions: Questions) -> Answers:
 
 
 @lru_cache(maxsize=4)
-def _table_weights(shape: Shape, questions: Questions) -> csr_array:
+def _table_weights(shape: Shape, questions: Questions) -> Sparse:
     return table_weights(table_rows(shape)[0], questions)
 
 
 @lru_cache(maxsize=2)
-def _detected_rows(shape: Shape) -> tuple[Patterns, csr_array]:
+def _detected_rows(shape: Shape) -> tuple[Patterns, Sparse]:
     events = table_rows(shape)[0]
     patterns, weights = summed(events, np.arange(len(events)), np.ones(len(events)), len(events))
-    return patterns, csr_array(weights.T)
+    return patterns, scipy.sparse.csr_array(weights.T)
 
 
 def _seconds(light: Photons, profile: DeviceProfile, pulses: Ints) -> tuple[float, Floats, Floats]:

@@ -6,7 +6,7 @@ The photons that interfere are placed as Clifford and Clifford do (SODA 2018, al
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+import scipy
 
 from photonqrc.arrays import Complexes, Floats, Ints, Patterns
 from photonqrc.compiled import kernel
@@ -26,7 +26,9 @@ def event_chances(light: Photons, fewest: int) -> tuple[Floats, Floats]:
     there = np.concatenate([light.survival, light.survival * light.second])
     chances = np.zeros((len(there) + 1, len(counts)))
     chances[:-1, 0], chances[:-1, 1] = 1 - there, there
-    chances[-1] = np.exp(xlogy(counts, dark) - dark - gammaln(counts + 1))
+    chances[-1] = np.exp(
+        scipy.special.xlogy(counts, dark) - dark - scipy.special.gammaln(counts + 1)
+    )
     reach = np.zeros((len(chances) + 1, fewest + 1))
     reach[-1, 0] = 1
     short = (np.arange(fewest + 1)[:, None] - counts).clip(0)

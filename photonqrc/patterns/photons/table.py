@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from photonqrc.arrays import Floats, Patterns
+from photonqrc.arrays import Floats, Patterns, Sparse
 from photonqrc.compiled import in_threads
 from photonqrc.patterns.photons.state import Photons
 
@@ -93,7 +92,7 @@ def table_rows(shape: Shape) -> tuple[Patterns, Floats]:
     return np.vstack(patterns), np.concatenate(shares)
 
 
-def table_sums(light: Photons, shape: Shape, weights: csr_array) -> Floats:
+def table_sums(light: Photons, shape: Shape, weights: Sparse) -> Floats:
     """(circuit, sum): the probabilities of `table_rows`, added up by (sum, row) `weights`."""
     from photonqrc.patterns.photons.table_kernels import LANES, add_up
 
