@@ -82,7 +82,7 @@ def test_the_lesson_shows_tables_and_plots_and_no_warnings(lesson):
 def test_what_the_lesson_says_is_true(lesson):
     claims = """
 r2 = [r["r2"].sel(split="test").item() for r in (random_result, designed_result, exact_result)]
-assert r2[0] + 0.15 < r2[1] and r2[2] > 0.95, r2
+assert r2[0] < 0.1 and min(r2[1:]) > 0.95, r2
 assert (random_run.examples.is_train == designed_run.examples.is_train).all()
 assert abs(prediction.values.ravel() - np.cos(2 * X_new.sum(axis=1))).max() < 0.25
 assert qrc.Readout().fit(X, y).score(X, y) < 0.2
