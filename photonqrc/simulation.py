@@ -30,7 +30,8 @@ MAX_LISTED = 1_000_000
 def exact(device: DeviceLike, circuits: Circuits, max_order: int | None = None) -> xr.DataArray:
     """The features that infinitely many shots would give, over (input, feature).
 
-    For hardware they are those of its twin. One squeezer has the mean count sinh²r:
+    There is one input per circuit, and `max_order` is the most detectors in one product of counts.
+    For hardware the features are those of its twin. One squeezer has the mean count sinh²r:
 
     >>> features = qrc.exact("sim5", qrc.Circuits([1.0, 0, 0, 0, 0], unitary=np.eye(5)))
     >>> round(features.sel(feature="n0").item(), 4)

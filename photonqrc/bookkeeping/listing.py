@@ -44,7 +44,7 @@ def list_runs(
         raise InputError("Only local folders can be listed. Give a run at a URL to `info`.")
     top = user_path(folder)
     if not top.is_dir() and not holds_run(top):
-        raise InputError(f"{top} {'is no folder' if top.exists() else 'does not exist'}.")
+        raise InputError(f"{top} {'is not a folder' if top.exists() else 'does not exist'}.")
     rows = [_row(path, verify) if why is None else _unread(path, why) for path, why in _places(top)]
     words = (find or "").casefold().split()
     rows = [row for row in rows if row["problem"] or all(w in _searched(row) for w in words)]

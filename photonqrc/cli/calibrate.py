@@ -110,7 +110,7 @@ def calibrate(
     _show_record(record, as_json)
     if device is not None and record.measured < started:
         again = "calibrate again" + " without --out" * (out is not None)
-        tell(f"This continued {record.run}. To probe afresh, {again}.")
+        tell(f"This resumed the calibration in {record.run}. To start a new one, {again}.")
 
 
 def _show_record(record: "CalibrationRecord", as_json: bool) -> None:

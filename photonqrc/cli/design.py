@@ -38,7 +38,8 @@ def design(
         str, option("--features", "SET", "What you will train on: moments or patterns.")
     ] = "moments",
     steps: Annotated[
-        int | None, count_option("--steps", "The most optimisation steps. Default: 500.")
+        int | None,
+        count_option("--steps", "The maximum number of optimisation steps. Default: 500."),
     ] = None,
     seed: Annotated[
         int | None, option("--seed", "N", "Use this random seed instead of the experiment's.")

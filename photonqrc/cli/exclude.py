@@ -37,7 +37,9 @@ def exclude(
             "which detector was at fault.",
         ),
     ] = None,
-    why: Annotated[str | None, option("--why", "TEXT", "The reason, for the record.")] = None,
+    why: Annotated[
+        str | None, option("--why", "TEXT", "The reason, which is stored with the run.")
+    ] = None,
     undo: Annotated[
         bool,
         typer.Option(

@@ -20,9 +20,11 @@ from photonqrc.wording import counted
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
-    """A histogram for each block or, where a block is ordered, its shots one by one in time.
+    """Shots in memory, from `sample` or `Counts.from_shots`. `estimate` turns them into features.
 
-    A block is the shots of one circuit from one job.
+    Each row of `pattern` (row, mode) holds a count per detector, and `multiplicity` (row,) says how
+    many shots gave it. The rows are grouped into blocks: the shots of one circuit from one job. A
+    block is either a histogram, or single shots in time order.
 
     >>> qrc.Counts.from_shots([[1, 0], [0, 2], [1, 0]])
     <Counts: 1 input, 2 modes, 3 shots per input, in time order in 3 rows>

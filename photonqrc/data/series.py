@@ -14,6 +14,7 @@ from photonqrc.data.windows import split_series, windowed
 from photonqrc.errors import InputError
 from photonqrc.spec.data import Data, Examples, Targets
 from photonqrc.spec.series import Series
+from photonqrc.wording import counted
 
 
 def series_examples(
@@ -94,7 +95,8 @@ def _with_own_targets(
         if names and {*map(name_key, names)} <= {*keys}:
             targets = Targets(steps.inputs[:, [keys.index(name_key(n)) for n in names]], names)
         if earlier is None:
-            notes.append(f"With no target, the series is forecast from itself, {horizon} ahead.")
+            ahead = counted(horizon, "step")
+            notes.append(f"With no target, the series is forecast from itself, {ahead} ahead.")
     elif (
         targets and horizon and data.target and not (data.columns or earlier or targets.are_labels)
     ):

@@ -43,7 +43,9 @@ class Remote(Frozen):
 
 
 class DeviceProfile(FromFile, Summarised):
-    """A chip. Each per-mode or per-source value is a tuple of one value for all, or one each.
+    """A description of a chip: its driver, sources, interferometer, loss and detectors.
+
+    A value per mode or per source is a tuple, with either one value for all or one for each.
 
     >>> chip = qrc.DeviceProfile(driver="simulator", modes=3, transmission={"output": 0.8})
     >>> chip.transmission.output

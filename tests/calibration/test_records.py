@@ -138,7 +138,7 @@ def test_probes_that_were_never_fitted_are_not_paid_for_twice(lab, monkeypatch):
     assert list(Path("calibration/lab").iterdir()) == []
     result = invoke("calibrate", "lab")
     assert (result.code, lab.sent) == (0, 40)
-    assert "This continued runs/calibration/lab/001.zarr" in result.stderr
+    assert "This resumed the calibration in runs/calibration/lab/001.zarr" in result.stderr
 
 
 def test_a_failed_fit_is_kept_and_never_used(lab, keep):

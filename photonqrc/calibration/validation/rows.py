@@ -48,7 +48,7 @@ def change_rows(result: xr.Dataset) -> Rows:
 
 
 def count_rows(result: xr.Dataset) -> Rows:
-    rows: Rows = [["events", "p-value", "most telling", "in", "shots", "twin", "off by"]]
+    rows: Rows = [["events", "p-value", "strongest evidence", "in", "shots", "twin", "off by"]]
     names = ("family", "family_p_value", "event", "event_in", "observed", "expected")
     for family, p, event, where, seen, due in zip(*(result[n].values for n in names), strict=True):
         off = f"{seen / due - 1:+.1%}" if due >= 1 else None
