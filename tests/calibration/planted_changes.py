@@ -107,7 +107,7 @@ def outcome(result, key, change=None):
         return "passed"
     if result.cause_kind == "unknown":
         return result.diagnosis
-    if " or " in result.cause_kind or "cannot tell which" in result.cause:
+    if " or " in result.cause_kind or "cannot distinguish" in result.cause:
         return "one of several" if kind in result.cause_kind else "wrong"
     named = [name for name in result["parameter"].values if name.startswith(key)]
     right = result.cause_kind == kind and named and (place is ... or f"{key}[{place}]" in named)

@@ -286,7 +286,7 @@ def test_rows_continue_only_what_they_are_known_to_follow():
     [
         ({"window": 3, "split": "random"}, "would leak"),
         ({"window": 60}, "needs 61 steps, and the series has 60"),
-        ({"window": 25}, "validating in order takes"),
+        ({"window": 25}, "validation in time order needs"),
         ({"gaps": "skip"}, "is for a series"),
         ({"window": 3, "continues": True}, "needs an earlier series"),
     ],
