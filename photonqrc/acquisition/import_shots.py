@@ -4,18 +4,18 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from photonqrc.acquisition.import_blocks import Offered, write_pieces
 from photonqrc.acquisition.prepare import prepare
 from photonqrc.arguments import whole_number
-from photonqrc.counts.table import MAX_COUNT, Counts
+from photonqrc.counts.table import MAX_COUNT
 from photonqrc.data.files import reading
 from photonqrc.data.shots import examples as imported
 from photonqrc.data.shots.copies import CopyCheck
@@ -25,7 +25,8 @@ from photonqrc.data.shots.files import (
     open_shot_files,
     with_missing_files,
 )
-from photonqrc.data.shots.source import Piece, ShotFile
+from photonqrc.data.shots.pulses import COLUMN, is_own_table, pulses_of_inputs, shots_of_inputs
+from photonqrc.data.shots.source import TAG_OPTIONS_NEEDED, Piece, ShotFile
 from photonqrc.data.shots.steps import MAX_TRAIN_BINS, Cutting, StepOptions, Steps
 from photonqrc.data.tags.options import TagOptions, split_options
 from photonqrc.errors import InputError, LimitError
@@ -34,7 +35,6 @@ from photonqrc.progress import progress_bar
 from photonqrc.run import Run, open_run
 from photonqrc.spec.data import MAX_ROWS, Data
 from photonqrc.spec.experiment import (
-    MAX_SHOTS,
     Experiment,
     ExperimentLike,
     load_experiment,
@@ -42,11 +42,7 @@ from photonqrc.spec.experiment import (
 from photonqrc.spec.parts import MAX_MODES
 from photonqrc.spec.profile import DeviceProfile, load_profile
 from photonqrc.spec.setup import Setup, imported_setup
-from photonqrc.store.blocks import JobStamp
-from photonqrc.store.writer import RunWriter, building_run
-
-BATCH_BYTES = 2**21
-BATCH_BLOCKS = 20_000
+from photonqrc.store.writer import building_run
 
 
 def import_shots(
@@ -67,6 +63,7 @@ def import_shots(
     trains: str | None = None,
     independent: bool = False,
     min_photons: int | None = None,
+    pulses: ArrayLike | str | Path | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Run:
@@ -87,8 +84,9 @@ def import_shots(
     "consecutive" ones. With `independent`, each shot serves one step and not all of them.
 
     `min_photons` says that the shots were post-selected on at least that total count, as an
-    experiment's device does with `detectors.min_photons`. Their yield is then unknown. Time tags
-    hold every pulse, so they are post-selected here, and their yield is counted.
+    experiment's device does with `detectors.min_photons`. `pulses` gives their yield: it is the
+    number of pulses of every input, a number for each, or a table with a column "pulses". Time tags
+    hold every pulse, so they are post-selected here, and `pulses` is as in `shots_from_tags`.
 
     >>> np.save("shots.npy", np.random.default_rng(0).poisson(0.2, (3, 1000, 4)))
     >>> run = qrc.import_shots("shots.npy", "lab.zarr")  # (input, shot, mode)
@@ -112,6 +110,8 @@ def import_shots(
     data = Data.parse(settings, "import") if design is None else design.data
 
     reading_options, tags = split_options(options, "import")
+    if tags and pulses is not None:
+        tags, pulses = split_options(options | {"pulses": pulses}, "import")[1], None
     steps_asked = {"bins": bins, "trains": trains, "independent": independent}
     step_options = StepOptions.parse(steps_asked, "import")
     if bins is not None and (tags or data.split == "random"):
@@ -147,7 +147,8 @@ def import_shots(
         if inputs is None:
             examples = imported.bare_examples(total, data.test, seed, data.split)
         else:
-            examples = imported.tabled_examples(data, seed, imported.file_of_each_input(sources))
+            own = imported.file_of_each_input(sources), [COLUMN] * is_own_table(pulses, data)
+            examples = imported.tabled_examples(data, seed, *own)
         setup = imported_setup(examples, sources[0].modes, seed)
 
     provenance: dict[str, Any] = {"files": list(_described(sources, set(paths)))}
@@ -160,19 +161,33 @@ def import_shots(
     if tags:
         record = record.changed(profile=_with_pixels(record.profile, tags))
     if min_photons is not None:
-        fewest = whole_number("min_photons", min_photons, 0, MAX_COUNT)
-        detectors = record.profile.detectors.changed(min_photons=fewest)
+        least = whole_number("min_photons", min_photons, 0, MAX_COUNT)
+        detectors = record.profile.detectors.changed(min_photons=least)
         record = record.changed(profile=record.profile.changed(detectors=detectors))
+    fewest, offered = record.profile.detectors.min_photons, None
+    if steps and fewest:
+        raise InputError(
+            f"min_photons = {fewest} is a condition on a whole shot, and --bins cuts shots into "
+            "steps. Import them without one, and select steps with run.select(photons=…)."
+        )
+    if pulses is not None:
+        offered = _offered(pulses, fewest, data, sources, set(paths), names)
     with building_run(out, replace(setup, record=record)) as writer:
         compared = len(paths) > 1 and not reading_options.allow_copies
         with closing(_blocks(sources, compared, progress)) as pieces:
-            _write(writer, steps.cut(pieces) if steps else pieces, names, bool(tags))
+            write_pieces(writer, steps.cut(pieces) if steps else pieces, names, bool(tags), offered)
         if tags:
             recording.summary.check()
             provenance["notes"] += recording.summary.notes()
+            if fewest:
+                missed = writer.blocks.pulses.sum() - writer.blocks.shots.sum()
+                provenance["notes"].append(
+                    f"Pulses with a total count below min_photons = {fewest} are counted for the "
+                    f"yield, and not stored: {missed:,.0f}."
+                )
             provenance["time_tags"] = recording.summary.facts()
             writer.revise(record.changed(provenance=provenance))
-        if not len(writer.blocks):
+        if not writer.blocks.shots.any():
             why = " ".join(["", *provenance["notes"]]) if tags else ""
             raise InputError(f"{paths[0]} holds no shots, and nor does any other file given.{why}")
         # Analysis sets a few impossible counts aside, but many mean that the device is wrong.
@@ -183,6 +198,27 @@ def import_shots(
             if _size_and_mtime(path) != state:
                 raise InputError(f"{path} changed while it was read. Import it once it is done.")
     return open_run(out)
+
+
+def _offered(
+    given: Any,
+    fewest: int,
+    data: Data,
+    sources: list[ShotFile],
+    present: set[Path],
+    names: list[str],
+) -> Offered:
+    """It reads the files once more, since a block's pulses follow from all shots of its input."""
+    if not fewest:
+        raise InputError(
+            "--pulses gives the yield of post-selected shots. Say what they were kept on, with "
+            "--min-photons N or the device's detectors.min_photons; 1 if only vacuum was dropped. "
+            f"Or are they time tags? {TAG_OPTIONS_NEEDED}."
+        )
+    files = imported.file_of_each_input(sources)
+    pulses = pulses_of_inputs(given, data, files)
+    pulses[[file not in present for file in files]] = np.nan
+    return Offered(pulses, shots_of_inputs(_blocks(sources, False, False), pulses, names))
 
 
 def _size_and_mtime(path: Path) -> tuple[int, int]:
@@ -310,65 +346,3 @@ def _blocks(
                         yield piece
             done += len(source.places)
             advance(1)
-
-
-def _write(writer: RunWriter, pieces: Iterator[Piece], names: list[str], every_pulse: bool) -> None:
-    """Each batch is compressed and synced while the pieces of the next are read."""
-    modes, inputs = writer.setup.record.profile.modes, len(writer.setup.examples)
-    now, fewest = datetime.now(UTC), writer.setup.record.profile.detectors.min_photons
-
-    with writer.appending() as append, ThreadPoolExecutor(1) as pool:
-        under_way = pool.submit(lambda: None)
-        for batch in _batches(pieces, names, modes):
-            stamps = [JobStamp("import", names[piece.input], now, now) for piece in batch]
-            counts = _joined(batch, inputs)
-            if fewest:
-                counts = _post_selected(counts, fewest, names, every_pulse)
-            under_way.result()
-            under_way = pool.submit(append, counts, stamps)
-        under_way.result()
-
-
-def _post_selected(counts: Counts, fewest: int, names: list[str], every_pulse: bool) -> Counts:
-    totals = counts.pattern.sum(axis=1)
-    if every_pulse:
-        kept = counts.with_rows(np.flatnonzero(totals >= fewest))
-        return replace(kept, block_pulses=counts.block_shots.astype(float))
-    if totals[row := totals.argmin()] < fewest:
-        name = names[counts.block_circuit[np.searchsorted(counts.block_edges, row, "right") - 1]]
-        raise InputError(
-            f"{name} has a shot with a total count of {totals[row]}, so it was not post-selected "
-            f"on min_photons = {fewest}. Give the number that it was post-selected on. If it holds "
-            f"every pulse, import it without one, and use run.select(photons=({fewest}, None))."
-        )
-    return counts
-
-
-def _batches(pieces: Iterator[Piece], names: list[str], modes: int) -> Iterator[list[Piece]]:
-    shots, rows = np.zeros(len(names)), 0
-    waiting: list[Piece] = []
-    for piece in pieces:
-        number, pattern, repeats = piece
-        shots[number] += len(pattern) if repeats is None else repeats.sum(dtype=float)
-        if shots[number] > MAX_SHOTS:
-            raise LimitError(f"{names[number]} has over {MAX_SHOTS:,} shots per input, the limit.")
-        waiting.append(piece)
-        rows += len(pattern)
-        if rows * (2 * modes + 8) >= BATCH_BYTES or len(waiting) >= BATCH_BLOCKS:
-            yield waiting
-            waiting, rows = [], 0
-    if waiting:
-        yield waiting
-
-
-def _joined(pieces: list[Piece], inputs: int) -> Counts:
-    rows = [len(piece.pattern) for piece in pieces]
-    repeats = [np.broadcast_to(np.int64(1), len(p)) if t is None else t for _, p, t in pieces]
-    return Counts(
-        np.concatenate([piece.pattern for piece in pieces]) if pieces[1:] else pieces[0].pattern,
-        np.concatenate(repeats) if pieces[1:] else repeats[0],
-        np.cumsum([0, *rows]),
-        np.array([piece.input for piece in pieces]),
-        np.array([piece.multiplicity is None for piece in pieces]),
-        inputs,
-    )

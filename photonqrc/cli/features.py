@@ -73,8 +73,11 @@ def features(
                 raise InputError(f"The {chosen.kind} have no standard errors. Leave out --errors.")
             _write(errors, estimates["stderr"])
     _write(out, means)
-    facts = {"out": out, "errors": errors, "inputs": len(means), "features": means.shape[1]}
-    facts |= {
+    facts = {
+        "out": out,
+        "errors": errors,
+        "inputs": len(means),
+        "features": means.shape[1],
         "max_order": int(chosen.orders.max()),
         "feature_set": chosen.kind,
         "exact": exact,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from photonqrc.cli.common import Json, count_option, option, show, tell
+from photonqrc.cli.common import Json, option, show, tell, whole_number
 
 FILES_LISTED = 40
 
@@ -171,8 +171,13 @@ def import_shots(
         ),
     ] = None,
     pulses: Annotated[
-        int | None,
-        count_option("--pulses", "The number of pulses in each file, if it has no sync tags."),
+        str | None,
+        option(
+            "--pulses",
+            "N|FILE",
+            "For post-selected shots: the pulses per input, or a table with a column pulses. For "
+            "time tags with no sync: the pulses in each file.",
+        ),
     ] = None,
     repeats: Annotated[
         str | None,
@@ -213,6 +218,10 @@ def import_shots(
     from photonqrc.data.tags.options import TagOptions
 
     atexit.register(gc.freeze)  # No device is open, so the exit need not search for garbage.
+    names = ShotOptions.model_fields | TagOptions.model_fields
+    options = {name: context.params[name] for name in names}
+    if pulses is not None and not Path(pulses).suffix and not Path(pulses).is_file():
+        options["pulses"] = whole_number(pulses)
     run = importing.import_shots(
         files,
         out,
@@ -230,10 +239,7 @@ def import_shots(
         min_photons=min_photons,
         trains=trains,
         independent=independent,
-        **{
-            name: context.params[name]
-            for name in ShotOptions.model_fields | TagOptions.model_fields
-        },
+        **options,
     )
     facts = run_info(run, verify=False)
     shots = run.shots_stored.tolist()

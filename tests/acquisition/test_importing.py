@@ -36,7 +36,7 @@ def files(tmp_path, monkeypatch):
 
 def test_files_become_inputs_in_natural_order(monkeypatch):
     monkeypatch.setattr(shot_source, "MAX_BLOCK_ROWS", 100)
-    monkeypatch.setattr(importing, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr("photonqrc.acquisition.import_blocks.BATCH_BYTES", 20_000)
     run = import_shots(sorted(Path("shots").iterdir()), "deep/run.zarr")
     for k, shots in enumerate(SHOTS):
         np.testing.assert_array_equal(run.shots(k), shots)
@@ -85,14 +85,14 @@ def test_a_bad_file_leaves_nothing_and_nothing_is_overwritten(tmp_path):
 
 
 def test_a_file_that_grows_meanwhile_is_refused(monkeypatch):
-    write = importing._write
+    write = importing.write_pieces
 
     def append_and_write(*arguments):
         with Path("shots/in0.csv").open("a") as file:
             file.write("0,0,0,0,0\n")
         write(*arguments)
 
-    monkeypatch.setattr(importing, "_write", append_and_write)
+    monkeypatch.setattr(importing, "write_pieces", append_and_write)
     with pytest.raises(InputError, match="changed while it was read"):
         import_shots("shots", "run.zarr")
 

@@ -22,17 +22,19 @@ def bare_examples(inputs: int, test: float | None, seed: int, split: str | None 
     return split_examples(_without_values(inputs), test, seed, split)
 
 
-def tabled_examples(data: Data, seed: int, files: Sequence[Path]) -> Examples:
+def tabled_examples(
+    data: Data, seed: int, files: Sequence[Path], others: Sequence[str] = ()
+) -> Examples:
     """A table's rows, matched to the inputs by a column `file` or `input`, or else by order.
 
-    `files` has each input's shot file.
+    `files` has each input's shot file. The columns `others` are no inputs.
     """
     file, table = Path(str(data.file)), _table_of(data)
     row_order.check_row_count(table, len(files))
     targets = table.find_all(data.target or ())
     order = row_order.input_order(table, targets, None, files)
     named = row_order.file_column(table, targets)
-    taken = {*targets, named, *group_column(table, data)}
+    taken = {*targets, named, *group_column(table, data), *table.find_all(others)}
     taken.update(row_order.index_columns(table), row_order.remark_columns(table))
     columns = data.columns or [n for c, n in enumerate(table.names) if n and c not in taken]
     if any(table.names) and not columns:
@@ -40,7 +42,8 @@ def tabled_examples(data: Data, seed: int, files: Sequence[Path]) -> Examples:
         groups = read_groups(table, data.group)
         examples = replace(_without_values(len(files)), targets=values, groups=groups)
     else:
-        examples = table_examples(file, data if named is None else data.changed(columns=columns))
+        is_plain = named is None and not others
+        examples = table_examples(file, data if is_plain else data.changed(columns=columns))
     known, groups = examples.targets, examples.groups
     examples = replace(
         examples,

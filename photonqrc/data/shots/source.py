@@ -78,6 +78,11 @@ class Piece(NamedTuple):
     pattern: Patterns
     multiplicity: Ints | None = None
 
+    @property
+    def shots(self) -> float:
+        repeats = self.multiplicity
+        return len(self.pattern) if repeats is None else float(repeats.sum(dtype=float))
+
 
 @dataclass(frozen=True)
 class ShotFile:
