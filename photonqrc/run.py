@@ -27,7 +27,7 @@ from photonqrc.store.picking import Numbers, Time
 from photonqrc.store.reader import StoredRun
 from photonqrc.store.run_shots import RunShots
 from photonqrc.store.writer import copy_run
-from photonqrc.store.yields import Yields
+from photonqrc.store.yields import Yields, require_stated
 from photonqrc.summary import Rows, Summarised
 from photonqrc.wording import counted
 
@@ -228,6 +228,7 @@ class Run(RunShots, Summarised):
                 f"{self.name} holds imported shots and no circuits, so it has no exact features. "
                 "Import the shots with --experiment."
             )
+        require_stated(self.stored)
         if not isinstance(features, FeatureSet):
             features = self.feature_set("moments", features)
         twin, circuits = self.setup.record.twin, self.setup.circuits[inputs]

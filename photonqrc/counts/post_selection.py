@@ -19,7 +19,7 @@ class Total(NamedTuple):
         return (total < self.fewest) | (self.most is not None and total > self.most)
 
 
-def yield_of(passed: Ints, offered: Ints | Floats) -> dict[str, Floats]:
+def yield_of(passed: Ints | Floats, offered: Ints | Floats) -> dict[str, Floats]:
     """The share that passed, and its binomial error. NaN where no shot was offered.
 
     The error counts two more shots on each side (Agresti and Coull), so that it is never 0.

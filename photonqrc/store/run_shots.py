@@ -148,10 +148,6 @@ class RunShots:
         `yield_source`. It is empty where every pulse is a shot.
 
         >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
-        >>> run.select(photons=1).post_selection()["overall_yield"]
-        0.5
-
-        >>> run = qrc.open_run(qrc.Counts.from_shots([[1, 0], [2, 1], [0, 0], [1, 0]]))
         >>> run.select(photons=(1, None)).post_selection()["overall_yield"]
         0.75
         """
@@ -162,10 +158,6 @@ class RunShots:
         """`yield` and `yield_stderr` over (input): the share of pulses that gave a shot in use.
 
         Both are NaN where the pulses are unknown. A yield that the device estimated has no error.
-
-        >>> run = qrc.open_run(qrc.Counts.from_shots([[[1, 0], [2, 1]], [[0, 1], [1, 0]]]))
-        >>> run.select(photons=1).yields()["yield"].values
-        array([0.5, 1. ])
 
         >>> run = qrc.open_run(qrc.Counts.from_shots([[[1, 0], [2, 1]], [[0, 0], [1, 1]]]))
         >>> run.select(photons=(1, None)).yields()["yield"].values

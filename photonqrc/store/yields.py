@@ -6,18 +6,40 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from photonqrc.arrays import Floats
+from photonqrc.arrays import Bools, Floats
 from photonqrc.counts.post_selection import yield_of
 from photonqrc.counts.screened import Screened
+from photonqrc.errors import InputError
+from photonqrc.store.reader import StoredRun
 from photonqrc.store.view import Viewed
+
+UNSTATED = "a condition that the profile does not state"
+
+
+def is_unstated(stored: StoredRun) -> bool:
+    """Whether the device dropped pulses, although its profile keeps them all."""
+    return not stored.setup.record.profile.detectors.min_photons and bool(_thinned(stored).any())
+
+
+def _thinned(stored: StoredRun) -> Bools:
+    """(block,): which have fewer shots than pulses. A yield of 1 may come back rounded."""
+    return stored.blocks.pulses > stored.blocks.shots * (1 + 1e-6)
+
+
+def require_stated(stored: StoredRun) -> None:
+    """The model can only follow a condition that it knows."""
+    if is_unstated(stored):
+        raise InputError(
+            f"{stored.path} has fewer shots than pulses, and its profile does not say which were "
+            "kept, so the model cannot do the same. Set detectors.min_photons in the profile."
+        )
 
 
 def condition_of(viewed: Viewed) -> str:
     """What a shot had to have to be kept, by the device and by the view. Empty if all are kept."""
-    blocks, fewest = viewed.stored.blocks, viewed.stored.setup.record.profile.detectors.min_photons
+    fewest = viewed.stored.setup.record.profile.detectors.min_photons
     rules = [f"a total count of {fewest} or more"] * bool(fewest)
-    if not fewest and (blocks.pulses > blocks.shots).any():
-        rules.append("a condition that the profile does not state")
+    rules += [UNSTATED] * is_unstated(viewed.stored)
     return " and ".join([*rules, *map(str, viewed.photons)])
 
 
@@ -38,18 +60,27 @@ class Yields:
     estimated: Floats
     #: Whether it has shots from pulses that nobody knows.
     unknown: Floats
+    #: The shots that the device went on until it had; None if it took a given number of pulses.
+    asked: Floats | None
 
     @classmethod
     def of(cls, viewed: Viewed, kept: Screened) -> Self:
         """`kept` has blocks of `viewed.stored`, under their numbers there."""
-        blocks = viewed.stored.blocks
-        pulses = blocks.pulses[kept.blocks]
-        if not viewed.stored.setup.record.profile.detectors.min_photons:
-            pulses = np.where(pulses > blocks.shots[kept.blocks], pulses, kept.block_offered)
+        blocks, record = viewed.stored.blocks, viewed.stored.setup.record
+        pulses, fewest = blocks.pulses[kept.blocks], record.profile.detectors.min_photons
+        if not (fewest or is_unstated(viewed.stored)):
+            pulses = kept.block_offered.astype(float)
         known = pulses >= 0
         estimated = known & blocks.pulses_estimated[kept.blocks]
         columns = kept.block_shots * known, pulses * known, estimated, kept.block_shots * ~known
-        return cls(*(np.bincount(kept.block_circuit, each, kept.n_circuits) for each in columns))
+        *sums, held = (
+            np.bincount(kept.block_circuit, each, kept.n_circuits).astype(float)
+            for each in (*columns, blocks.shots[kept.blocks] * known)
+        )
+        shots, pulses, estimates, unknown = sums
+        return cls(
+            shots, pulses, estimates, unknown, held if fewest and record.shots_asked else None
+        )
 
     def by_input(self) -> xr.Dataset:
         shares = _shares(self.shots, self.pulses, self.estimated)
@@ -64,10 +95,20 @@ class Yields:
             known = self.shots.sum() / (self.shots + self.unknown).sum()
             source += f", for {known:.1%} of the shots"
         overall = {f"overall_{name}": value.item() for name, value in _shares(*sums).items()}
+        if self.asked is not None and self.shots.any() and not self.estimated.any():
+            stderr = overall["overall_yield"] * self._relative_error(self.asked)
+            overall["overall_yield_stderr"] = max(overall["overall_yield_stderr"], stderr)
         return overall | {"yield_source": source if self.pulses.any() else "unknown"}
+
+    def _relative_error(self, asked: Floats) -> float:
+        """Inputs of low yield take most of the pulses, whose number is then negative binomial."""
+        shots, pulses, asked = (each[asked > 0] for each in (self.shots, self.pulses, asked))
+        of_pulses = (pulses * (pulses / asked - 1)).sum() / pulses.sum() ** 2
+        of_view = (shots * (1 - shots / asked)).sum() / shots.sum() ** 2
+        return float(np.sqrt(max(0, of_pulses + of_view)))
 
 
 def _shares(shots: Floats, pulses: Floats, estimated: Floats) -> dict[str, Floats]:
-    shares = yield_of(np.asarray(np.minimum(shots, pulses), np.int64), pulses)
+    shares = yield_of(np.minimum(shots, pulses), pulses)
     shares["yield_stderr"][estimated > 0] = np.nan
     return shares

@@ -63,6 +63,7 @@ def test_a_file_of_version_1_still_gives_its_predictions(tmp_path):
     read, written = load_readout(FIXTURE).model_dump(mode="json"), json.loads(FIXTURE.read_text())
     assert read["reservoir"].pop("chip")["name"] == written["reservoir"].pop("chip")["name"]
     assert [read["reservoir"].pop(key) for key in ("modes", "photons", "steps")] == [None, [], None]
+    assert read["reservoir"].pop("unstated") is False and read.pop("share_outside") == 0
     assert read == written | {"version": 2, "trained_on": None, "patterns": None}
 
 

@@ -25,6 +25,7 @@ from photonqrc.model.classical_light import (
 )
 from photonqrc.run import Run
 from photonqrc.seeds import derive_seed
+from photonqrc.store.yields import require_stated
 from photonqrc.wording import counted
 
 
@@ -126,6 +127,7 @@ def require_circuits(run: Run) -> None:
             f"{run.name} holds imported shots and no circuits, so its experiment cannot be "
             "repeated with other light. Import the shots with --experiment."
         )
+    require_stated(run.stored)
 
 
 def controls_of(run: Run, inputs: Ints, exact: bool = False) -> Controls:

@@ -16,6 +16,7 @@ from photonqrc.spec.data import SERIES_KEYS
 from photonqrc.spec.identity import ChipIdentity, shown
 from photonqrc.spec.setup import Setup
 from photonqrc.spec.view import PostSelection
+from photonqrc.store.yields import UNSTATED, is_unstated
 
 #: Far above what rounding does to an encoder, and far below what shots can see.
 TOLERANCE = 1e-8
@@ -65,6 +66,8 @@ class ReservoirIdentity(Frozen):
     #: The detectors that the features come from. None for all.
     modes: tuple[int, ...] | None = None
     photons: tuple[PostSelection, ...] = ()
+    #: Whether the device dropped pulses by a rule that its profile does not state.
+    unstated: bool = False
     #: Of a series: its window and its horizon.
     steps: tuple[int, int] | None = None
 
@@ -106,6 +109,7 @@ class ReservoirIdentity(Frozen):
             encoder={name: Array.of(values.astype(float)) for name, values in arrays.items()},
             modes=None if len(run.modes) == run.profile.modes else run.modes,
             photons=run.viewed.photons,
+            unstated=is_unstated(run.stored),
             steps=None if series is None else (series.window, series.horizon),
         )
 
@@ -129,9 +133,10 @@ def differences(trained: ReservoirIdentity, given: ReservoirIdentity) -> list[st
     if trained.modes != given.modes:
         used = (list(each.modes) if each.modes else "all" for each in (trained, given))
         found.append(_versus("the detectors in use", *used))
-    if set(trained.photons) != set(given.photons):
-        rules = (" and ".join(map(str, each.photons)) or "none" for each in (trained, given))
-        found.append(_versus("the post-selection", *rules))
+    rules = [{*map(str, each.photons), *[UNSTATED] * each.unstated} for each in (trained, given)]
+    if rules[0] != rules[1]:
+        worded = (" and ".join(sorted(each)) or "none" for each in rules)
+        found.append(_versus("the post-selection", *worded))
     if trained.steps and given.steps:
         pairs = zip(SERIES_KEYS, trained.steps, given.steps, strict=True)
         found += [_versus(f"the {key}", *pair) for key, *pair in pairs if pair[0] != pair[1]]

@@ -44,6 +44,8 @@ class SavedReadout(Frozen):
     max_order: int = Field(ge=1)
     #: Their names, for the feature set of patterns.
     patterns: tuple[Annotated[str, Field(pattern=PATTERN_NAME)], ...] | None = None
+    #: The share of the training run's shots that gave other patterns.
+    share_outside: float = Field(0, ge=0, le=1)
     #: None for exact features.
     shots: TrainingShots | None
     targets: tuple[str, ...] = Field(min_length=1)
@@ -86,6 +88,7 @@ class SavedReadout(Frozen):
             patterns=result["feature"].values.tolist()
             if attrs["features"] == PatternSet.kind
             else None,
+            share_outside=attrs.get("share_outside", 0),
             shots=shots,
             targets=(attrs["target_name"],) if classifies else tuple(result["target"].values),
             labels=result["label"].values.tolist() if classifies else None,
@@ -142,6 +145,7 @@ def _chip_of_version_1(chip: dict[str, Any]) -> dict[str, Any]:
     if not any(imperfections["detectors.saturation"]):
         del imperfections["detectors.saturation"]
     return chip | {
+        "structure": chip["structure"] | {"detectors.min_photons": 0},
         "target": chip["target"] or DEFAULT_TARGET,
         "imperfections": beyond_nominal(imperfections),
         "modelled": chip["simulated"],

@@ -24,6 +24,8 @@ from photonqrc.run import Run, RunLike, open_run
 
 #: A readout takes features from as little as this share of the shots that it was trained on.
 LEAST_SHARE_OF_SHOTS = 0.5
+#: How much more of the shots than in training may miss the readout's patterns without a note.
+NOTED_SHARE = 0.01
 
 
 def predict(
@@ -79,7 +81,7 @@ def predict(
     if truth is not None:
         table = scored(table, truth, saved, run)
         notes += score_notes(table, saved)
-    table.attrs["notes"] = "\n".join([*_notes(run, table), *notes])
+    table.attrs["notes"] = "\n".join([*_notes(saved, run, table), *notes])
     return table if saved.labels is None else table.isel(target=0)
 
 
@@ -118,13 +120,18 @@ def _have_enough_shots(saved: SavedReadout, feature_rows: FeatureTable) -> Bools
     return feature_rows.shots >= LEAST_SHARE_OF_SHOTS * saved.shots.fewest
 
 
-def _notes(run: Run, table: xr.DataArray) -> list[str]:
+def _notes(saved: SavedReadout, run: Run, table: xr.DataArray) -> list[str]:
     notes = []
     if missing := table.attrs["inputs_missing"]:
         notes.append(f"Inputs with too few shots for this readout have no prediction: {missing:,}.")
     if clipped := int(table["clipped"].sum()):
         notes.append(
             f"Inputs beyond the encoding's range were clipped to its nearest edge: {clipped:,}."
+        )
+    if (outside := table.attrs.get("share_outside", 0)) > saved.share_outside + NOTED_SHARE:
+        notes.append(
+            f"{100 * outside:.3g}% of the shots gave patterns that the readout has no weight for, "
+            f"against {100 * saved.share_outside:.3g}% in training. Check the inputs and the chip."
         )
     if run.setup.encoder is None:
         notes.append(
