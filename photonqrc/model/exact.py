@@ -111,7 +111,8 @@ def _given(
     if conditions:
         entries = np.insert(entries, 0, ANY, axis=0)
     questions = questions_of(profile, entries, conditions)
-    values, error = engine_for(profile, circuits).answers(profile, circuits, questions)
+    answers = engine_for(profile, circuits).answers(profile, circuits, questions)
+    values, error = answers.without_rounding(), answers.error
     kept = values[:, 0].copy() if conditions else np.ones(len(values))
     if len(doubtful := np.flatnonzero(~(error < TOLERANCE * kept))):
         c = doubtful[0]
@@ -126,7 +127,7 @@ def _given(
     if conditions:
         values = values[:, 1:]
         values /= kept[:, None]
-    return values.clip(0, out=values), kept.clip(0, 1)
+    return values, kept.clip(0, 1)
 
 
 def _require_room(shape: tuple[int, int], of: str, advice: str) -> None:

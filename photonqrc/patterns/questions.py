@@ -54,6 +54,11 @@ class Answers(NamedTuple):
     #: (circuit,): how far rounding, or patterns that were left out, may have moved any of them.
     error: Floats
 
+    def without_rounding(self) -> Floats:
+        """`values`, with 0 for what is only rounding, which standardising would make a feature."""
+        self.values[self.values < np.minimum(4 * self.error, 1e-10)[:, None]] = 0
+        return self.values
+
 
 def passes(patterns: Patterns, condition: Selection) -> Bools:
     total: Ints = patterns[:, condition.modes].sum(axis=1, dtype=np.int64)

@@ -152,6 +152,15 @@ def test_resolvable_capacity_of_patterns_is_that_of_the_published_formula(photon
     assert found == pytest.approx(truth, abs=0.35)
 
 
+def test_rounding_in_a_forbidden_pattern_is_no_feature():
+    """Lossless squeezers give pairs, so 11 of the 35 patterns of up to 3 counts are possible."""
+    X = np.random.default_rng(0).random((60, 4))
+    run = qrc.Reservoir({"driver": "simulator", "modes": 4}, seed=1).run(X, X.sum(axis=1), shots=10)
+    table = run.exact(3, features="patterns")
+    np.testing.assert_array_equal(table.any("input"), table["order"] % 2 == 0)
+    assert qrc.memory_capacity(run, exact=True, features="patterns", max_order=3).memorized <= 11
+
+
 def test_a_reservoir_keeps_its_columns():
     X = np.random.default_rng(0).random((20, 5))
     reservoir = qrc.Reservoir("sim5", features="patterns", n_features=12, seed=1).fit(X)

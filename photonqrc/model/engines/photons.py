@@ -55,7 +55,7 @@ class PhotonEngine(Engine):
         light, subsets = photons_of(profile, circuits), subsets_up_to(profile.modes, order)
         questions = questions_of(profile, moment_entries(profile.modes, order))
         if profile.detectors.ceiling or light.common.min() < 1 or light.second.any():
-            found = _from_series(light, questions).values.clip(0)
+            found = _from_series(light, questions).without_rounding()
             return np.asarray(found / subsets.products(detection_of(profile).pixels))
         seconds, size = injected_moments_cost(light.sources, light.modes, order)
         require_affordable(_work(light), len(light) * seconds, size)
