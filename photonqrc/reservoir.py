@@ -19,6 +19,8 @@ from photonqrc.counts.table import Counts
 from photonqrc.errors import InputError
 from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.feature_sets.choice import FeatureChooser
+from photonqrc.feature_sets.feedback import FEW_INPUTS, FeedbackMoments
+from photonqrc.feature_sets.moments import Moments
 from photonqrc.feature_sets.pattern_choice import pilot_inputs, pilot_shots
 from photonqrc.model.encodings.choice import EncodingLike, encoding_keys, load_encoding, with_keys
 from photonqrc.model.encodings.designed import with_design
@@ -171,10 +173,10 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         <Circuits: squeezing (3, 5), unitary (5, 5)>
         """
         is_fitted = self.__sklearn_is_fitted__()
-        rows = validate_data(self, X, dtype=np.float64, reset=not is_fitted)
+        rows = self._checked(X, is_fitted)
         fitted = self.encoding_ if is_fitted else self._fit(rows)
         circuits = fitted.circuits(rows, self.profile_)
-        if clipped := int(fitted.encoding.clipped(rows, fitted.state).sum()):
+        if clipped := np.count_nonzero(fitted.encoding.clipped(rows, fitted.state)):
             warnings.warn(
                 f"{clipped} of {len(rows)} inputs lie beyond the encoding's range, and were "
                 "clipped to its edge.",
@@ -202,9 +204,7 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         (1000, 5)
         """
         each, circuits = self._shots(shots), self.circuits(X)
-        require_simulator(self.profile_)
-        seed = int(self._call_seeds.integers(2**63))
-        return sample_counts(self.profile_, Batch.of(circuits, each, seed))
+        return sample_counts(self.profile_, Batch.of(circuits, each, self._next_seed()))
 
     def run(
         self,
@@ -290,10 +290,18 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         >>> measured, exact = reservoir.transform(np.eye(5)), reservoir.exact(np.eye(5))
         >>> assert np.allclose(measured, exact, atol=0.01)
         """
-        check_is_fitted(self, "encoding_")
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self, "encoding_")
+        features, circuits = self._feature_set(), self.circuits(X)
         if self.shots is None:
-            return self.exact(X).values
-        return self._feature_set().means(trusted(self.sample(X)))
+            return features.exact(self.profile_, circuits)
+        each, seed = self._shots(None), self._next_seed()
+        if len(circuits) <= FEW_INPUTS and type(features) is Moments:
+            if (key := (each, features.order)) not in self._feedback:
+                self._feedback[key] = FeedbackMoments(self.profile_, circuits[:1], *key)
+            if (means := self._feedback[key].means(circuits, seed)) is not None:
+                return means[:, : features.width]
+        return features.means(trusted(sample_counts(self.profile_, Batch.of(circuits, each, seed))))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
         """The name of each column of `transform`. "n0*n1" is the mean product of two counts.
@@ -345,6 +353,7 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         self._series = None
         self._pilot_rows = rows[pilot_inputs(len(rows))]
         self._feature_sets: dict[tuple[Any, ...], FeatureSet] = {}
+        self._feedback: dict[tuple[int, int], FeedbackMoments] = {}
         named = load_encoding(self.encoding, profile)
         if self.design is not None and self.design.settings and not is_haar(self.unitary):
             raise InputError("The design sets the interferometer. Leave unitary out.")
@@ -354,6 +363,18 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         self.encoding_ = with_design(fitted, self.design, profile)
         self.profile_ = profile.fed_by(self.encoding_.state.get("transfer"))
         return self.encoding_
+
+    def _checked(self, X: Any, is_fitted: bool) -> Floats:
+        """scikit-learn's check takes longer than an input's shots, so a plain array skips it."""
+        is_plain = is_fitted and type(X) is np.ndarray and X.dtype == np.float64 and X.size
+        fits = is_plain and X.shape[1:] == (self.n_features_in_,) and np.isfinite(X).all()
+        if not fits or hasattr(self, "feature_names_in_"):
+            X = validate_data(self, X, dtype=np.float64, reset=not is_fitted)
+        return np.asarray(X)
+
+    def _next_seed(self) -> int:
+        require_simulator(self.profile_)
+        return int(self._call_seeds.bit_generator.random_raw()) >> 1
 
     def _seed(self) -> int:
         return new_seed() if self.seed is None else self.seed

@@ -53,12 +53,7 @@ def estimate(
             "Counts.from_shots first; for a stored run, use run.features()."
         )
     order = resolve_order(counts.modes, max_order)
-    features = count_features(counts.modes, order)
-    if counts.n_circuits * features > MAX_TABLE_VALUES:
-        raise LimitError(
-            f"{counts.n_circuits:,} inputs with {features:,} features each give more than the "
-            f"limit of {MAX_TABLE_VALUES:,} values. Lower max_order."
-        )
+    features = _table_width(counts, order)
     kept = screened(counts) if screen else trusted(counts)
     source = kept if shots is None else Subset(kept, shots, seed)
     used = shots_by_circuit(source)
@@ -77,6 +72,26 @@ def estimate(
     result = label_tables(tables, mode_numbers(counts), order)
     result.attrs = kept.set_aside.attrs
     return result
+
+
+def feature_means(counts: BlockSource, order: int) -> Floats:
+    """The `mean` of `estimate`, without the time that its errors and labels take."""
+    _table_width(counts, order)
+    kept = screened(counts)
+    used = shots_by_circuit(kept)
+    means = feature_sums(kept, order).total
+    means /= np.where(used, used, np.nan)[:, None]
+    return means
+
+
+def _table_width(counts: BlockSource, order: int) -> int:
+    features = count_features(counts.modes, order)
+    if counts.n_circuits * features > MAX_TABLE_VALUES:
+        raise LimitError(
+            f"{counts.n_circuits:,} inputs with {features:,} features each give more than the "
+            f"limit of {MAX_TABLE_VALUES:,} values. Lower max_order."
+        )
+    return features
 
 
 @kernel

@@ -5,6 +5,7 @@ features that it fires. Products and sums are floats, which hold 32,767 to any o
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -100,6 +101,17 @@ def _add_batch(batch: Counts, steps: Ints, sums: Sums) -> None:
     if len(batch.pattern):
         circuits = len(starts) - 1
         in_threads(add, circuits, 1 + circuits * ROWS_WORTH_ONE_THREAD // len(batch.pattern))
+
+
+def histogram_sums(pattern: Patterns, multiplicity: Ints, rows: Ints, order: int) -> Floats:
+    """Σx over (block, feature) for a few blocks of so many `rows` each, with the least set-up."""
+    modes, blocks = pattern.shape[1], np.arange(len(rows))
+    shape = len(rows), count_features(modes, order)
+    total, edges = np.zeros(shape), np.array([0, *accumulate(rows.tolist())])
+    unused = np.zeros(shape), np.zeros(shape, np.int64)
+    steps, room = feature_steps(modes, order), expansion_room(shape[1])
+    _add_blocks(pattern, multiplicity, edges, blocks, blocks, steps, total, *unused, *room)
+    return total
 
 
 def feature_sums(source: BlockSource, order: int) -> Sums:

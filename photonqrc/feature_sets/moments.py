@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from photonqrc.arrays import Floats, Ints
 from photonqrc.counts.centred import covariance_names, means_and_covariances
 from photonqrc.counts.covariance import mean_shot_covariance
-from photonqrc.counts.estimate import estimate
+from photonqrc.counts.estimate import estimate, feature_means
 from photonqrc.counts.features import count_features, feature_names, features_among
 from photonqrc.counts.labelled import label_features
 from photonqrc.counts.post_selection import Total
@@ -57,6 +57,9 @@ class Moments(FeatureSet):
         result = estimate(counts, self.order, shots=shots, seed=seed)
         return result if self.width is None else result.isel(feature=slice(self.width))
 
+    def means(self, counts: BlockSource) -> Floats:
+        return feature_means(counts, self.order)[:, : self.width]
+
     def exact(
         self, profile: DeviceProfile, circuits: Circuits, totals: tuple[Total, ...] = ()
     ) -> Floats:
@@ -97,6 +100,9 @@ class Covariances(Moments):
         values[used == 1, len(self.modes) :] = np.nan
         tables = {"mean": values[:, : self.width], "shots": used}
         return self._dataset(tables).assign_attrs(moments.attrs)
+
+    def means(self, counts: BlockSource) -> Floats:
+        return self.estimate(counts)["mean"].values
 
     def exact(
         self, profile: DeviceProfile, circuits: Circuits, totals: tuple[Total, ...] = ()

@@ -20,14 +20,22 @@ Stream = NDArray[np.uint64]
 _SMALL_MEAN = 12.0
 
 
-def block_streams(seed: int, index: Ints, first_shot: Ints, shots: Ints) -> Stream:
+def block_streams(seed: int, index: Ints, first_shot: Ints | int, shots: Ints) -> Stream:
     """A stream for each block, as (block, 4). Keys that differ at all give unrelated streams."""
-    root = np.full(len(index), derive_seed(seed, "blocks"))
-    words = [np.asarray(key).astype(np.uint64) for key in (root, index, first_shot, shots)]
-    # Each step can be undone, so no two keys share a state; two rounds spread every bit to all.
-    for step in range(1, 9):
-        words[step % 4] = splitmix64(words[step % 4] + words[(step - 1) % 4])
-    return np.stack(words, axis=1)
+    words = np.empty((len(index), 4), np.uint64)
+    words[:, 0] = derive_seed(seed, "blocks")
+    words[:, 1], words[:, 2], words[:, 3] = index, first_shot, shots
+    _scramble(words)
+    return words
+
+
+@kernel
+def _scramble(words: Stream) -> None:
+    """Each step can be undone, so no two keys share a state; two rounds spread every bit to all."""
+    for block in range(len(words)):
+        for step in range(1, 9):
+            both = words[block, step % 4] + words[block, (step - 1) % 4]
+            words[block, step % 4] = splitmix64(both)
 
 
 def forked(streams: Stream, purpose: int) -> Stream:

@@ -82,10 +82,12 @@ class AffineEncoding(Encoding):
     @classmethod
     def clipped(cls, X: Floats, state: State) -> Bools:
         beyond = abs(_drives(state, X) - 0.5) > 0.5 + _ROUNDING
-        outside = np.asarray(beyond.any(axis=1)) if beyond.any() else np.zeros(len(X), bool)
+        outside = np.zeros(len(X), bool)
+        if np.count_nonzero(beyond):
+            outside |= beyond.any(axis=1)
         # The range of a column that was constant in training is that one value.
         constant = ~state["input_matrix"].any(axis=0)
-        if constant.any():
+        if np.count_nonzero(constant):
             value = state["center"][constant]
             outside |= (abs(X[:, constant] - value) > _SAME_VALUE * abs(value)).any(axis=1)
         return outside

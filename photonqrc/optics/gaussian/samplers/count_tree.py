@@ -19,7 +19,9 @@ those below it and points to its neighbours with one photon less.
 """
 
 import math
-from typing import NamedTuple
+import threading
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,10 +83,9 @@ class _Nodes(NamedTuple):
 
 def sample_count_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
     """A histogram of detected photon numbers for each circuit."""
-    modes, terms = light.modes, 3**light.modes
+    modes = light.modes
     covariance, displaced = determinant_matrices(light), light.displacement is not None
-    grids, polynomial = np.empty((covariance.shape[1], terms)), np.zeros((terms, 2 + displaced))
-    work = (grid_scratch(modes, 3), grids, polynomial, np.empty((2, terms), np.uint32))
+    work = _room(modes, covariance.shape[1], displaced)
     parts, done, size = [], 0, 2**18
     while done < len(light):
         found = Histograms.empty(len(light) - done, size, modes)
@@ -100,6 +101,32 @@ def sample_count_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
                 f"a count above {_LARGEST_COUNT:,}"
             )
     return Histograms.join(parts).saturated(light.ceiling)
+
+
+def sample_small_trees(
+    covariance: Floats, dark: Floats, shots: Ints, streams: Stream
+) -> Histograms | None:
+    """From Σ of light with no mean, in memory that the next call reuses. None if that is too small.
+
+    Rows past those of the last block are left over.
+    """
+    *work, pattern, multiplicity = _kept_room(threading.get_ident(), len(dark), covariance.shape[1])
+    found = Histograms(pattern, multiplicity, np.zeros(len(shots), np.int64))
+    finished = _sample_blocks(covariance, dark, shots, streams, *work, *found)
+    return found if finished == len(shots) else None
+
+
+def _room(modes: int, matrices: int, displaced: bool) -> tuple[Floats, Floats, Floats, Links]:
+    terms = 3**modes
+    grids, polynomial = np.empty((matrices, terms)), np.zeros((terms, 2 + displaced))
+    return grid_scratch(modes, 3), grids, polynomial, np.empty((2, terms), np.uint32)
+
+
+@lru_cache(maxsize=8)
+def _kept_room(thread: int, modes: int, matrices: int) -> tuple[Any, ...]:
+    size = 2**15
+    rows = Histograms.empty(0, size, modes)[:2]
+    return *_room(modes, matrices, False), _Nodes.empty(size, modes, False), *rows
 
 
 @kernel

@@ -119,6 +119,12 @@ def forecast(light: Light, shots: Ints, repeats: float = 1) -> Forecast:
     return plan
 
 
+def is_small_tree(light: Light, shots: int) -> bool:
+    """Whether this one circuit goes to the count tree, and so surely that any fainter one does."""
+    plan = forecast(light, np.array([shots]))
+    return bool(plan.sampler[0] == _COUNT_TREE and plan.seconds[0] < _chain_set_up(light))
+
+
 def _with_routing(channels: Forecast, light: Light, shots: Ints) -> Forecast:
     """For partly distinguishable light, whose few own channels may spread over many detectors."""
     excess, means = _brightness(resolved(light))

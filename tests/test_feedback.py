@@ -1,0 +1,69 @@
+"""`transform` of a few inputs gives the features of the very shots that `sample` would draw."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import photonqrc as qrc
+from photonqrc import reservoir as module
+
+X = np.random.default_rng(0).random((12, 4))
+ROUGH = {
+    "transmission": {"input": [0.9, 0.8, 0.7, 0.6], "output": 0.7},
+    "sources": {"schmidt_number": 1.2, "squeezing_scale": [1, 0.9, 1.1, 0.8]},
+    "detectors": {"dark_counts": 0.01, "saturation": 2},
+}
+#: The chip, the reservoir, and whether single inputs are spared a batch's set-up.
+CASES = {
+    "ideal": ({}, {}, True),
+    "rough": (ROUGH, {"max_order": 3}, True),
+    "signed": (ROUGH, {"encoding": {"kind": "squeezing", "signed": True}}, True),
+    "paired": ({"sources": {"kind": "two-mode"}}, {"encoding": {"signed": True}}, True),
+    "mesh": ({"mesh": {"phase_offsets": 0.1}}, {"encoding": {"kind": "squeezing"}}, True),
+    "fewer columns": ({}, {"n_features": 6}, True),
+    "phases": ({}, {"encoding": {"kind": "phase"}}, False),
+    "seeded": ({"sources": {"seed_real": 0.1}}, {}, False),
+    "crosstalk": ({"detectors": {"crosstalk": 0.05}}, {}, False),
+    "post-selected": ({"detectors": {"min_photons": 1}}, {"encoding": {"range": [-1, 1]}}, False),
+}
+
+
+def fitted(chip, **settings):
+    device = {"driver": "simulator", "modes": 4} | chip
+    return qrc.Reservoir(device, shots=2000, seed=3, **settings).fit(X)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_few_inputs_get_the_shots_of_sample(case, monkeypatch):
+    chip, settings, is_spared = CASES[case]
+    parts = [X[:1], X[1:2], X[2:7], X[7:8]]
+    one, other = fitted(chip, **settings), fitted(chip, **settings)
+    expected = [qrc.estimate(other.sample(x), settings.get("max_order"))["mean"] for x in parts]
+    for x, means in zip(parts, expected, strict=True):
+        with monkeypatch.context() as patch:
+            if is_spared and len(x) == 1:
+                patch.setattr(module, "sample_counts", None)
+            found = one.transform(x)
+        np.testing.assert_allclose(found, means[:, : settings.get("n_features")], rtol=1e-14)
+        one = pickle.loads(pickle.dumps(one))
+
+
+def test_threads_share_no_working_memory():
+    def loop(_):
+        reservoir = fitted(ROUGH)
+        return np.vstack([reservoir.transform(X[[k % 12]]) for k in range(200)])
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(np.array_equal(found, loop(0)) for found in pool.map(loop, range(3)))
+
+
+def test_plain_arrays_are_still_checked():
+    reservoir = fitted({})
+    for wrong, words in ((X[:1] * np.nan, "NaN"), (X[:1, :3], "3 features"), (X[0], "2D")):
+        with pytest.raises(ValueError, match=words):
+            reservoir.transform(wrong)
+    with pytest.warns(UserWarning, match="feature names"):
+        reservoir.fit(pd.DataFrame(X, columns=list("abcd"))).transform(X[:1])
