@@ -107,12 +107,12 @@ class AffineEncoding(Encoding):
                 kept |= {name: stored[name] for name in names}
         return kept
 
-    def _project(self, X: Floats, drives: int, context: Context) -> Projection:
+    def _project(self, X: Floats, drives: int, context: Context, share: float = 1.0) -> Projection:
         self.check_range([X])
         if drives == X.shape[1]:
             return one_to_one(X, self.range or context.input_range, self.scaling)
         rng = stream(context.seed, "input matrix")
-        return principal(X, drives, self.range, self.scaling, context.window, rng)
+        return principal(X, drives, self.range, self.scaling, context.window, rng, share)
 
     def check_range(self, batches: Iterable[Floats]) -> None:
         """A range that the user gave is a promise about the inputs. Only a learnt one clips."""

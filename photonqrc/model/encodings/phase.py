@@ -27,6 +27,8 @@ from photonqrc.spec.profile import DeviceProfile
 #: The r of a lit source, where the chip allows any.
 DEFAULT_FIXED_R = 0.5
 WIDEST_DEFAULT_SPAN = math.pi / 2
+#: A mesh mixes its phases, so weak principal components would only blur the strong ones.
+LEADING_SHARE = 0.7
 _UNIFORM_VARIANCE = 1 / 12
 #: The radians by which the phases of neighbouring rows should differ, at the least.
 _NEIGHBOURS_APART = 0.3
@@ -55,7 +57,7 @@ class PhaseEncoding(AffineEncoding):
         lit = np.array(device.ports)[(squeezing > 0) | device.single_photons]
         gates = _lit_gates(np.isin(range(device.n_ports), lit))
         drives = min(X.shape[1], len(gates))
-        projection = self._project(X, drives, context)
+        projection = self._project(X, drives, context, LEADING_SHARE)
         span = self.span or self._default_span(X, projection, context)
         gain = np.zeros((device.n_phases, drives))
         gain[2 * np.array(gates), np.arange(len(gates)) % drives] = span

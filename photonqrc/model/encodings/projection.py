@@ -15,6 +15,7 @@ Scaling = Literal["auto", "standard", "shared"]
 ROUNDING = 8 * float(np.finfo(np.float64).eps)
 #: The bounds of `share_a_unit`: on the columns, on Geary's ratio, and on neighbours' spreads.
 FEWEST_CHANNELS, ROUGHEST, STEEPEST = 16, 0.85, 3.0
+FEWEST_COMPONENTS = 12
 _BLOCK_ROWS = 4096
 
 
@@ -59,10 +60,13 @@ def principal(
     scaling: Scaling,
     window: int,
     rng: np.random.Generator,
+    share: float = 1.0,
 ) -> Projection:
     """Principal components of the scaled rows, then their negatives, then random mixtures.
 
     Each drive spans what `rows` reach or, given `limits`, all that any input within them can reach.
+    That makes a weak component as loud as a strong one. So past the first `FEWEST_COMPONENTS`, only
+    those are taken that make up this `share` of the variance.
     """
     varies = _require_variation(rows)
     center = np.where(varies, rows.mean(axis=0), rows[0])
@@ -74,7 +78,7 @@ def principal(
     def scaled() -> Iterator[Floats]:
         return ((block - center) / scale * varies for block in _blocks(rows))
 
-    components = _components(scaled())[:drives] * varies
+    components = _components(scaled(), share)[:drives] * varies
     mixtures = rng.normal(size=(drives, len(components))) @ components
     mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
     matrix = np.concatenate([components, -components, mixtures])[:drives]
@@ -149,11 +153,13 @@ def _ends(values: Floats) -> Floats:
     return np.array([values.min(axis=0), values.max(axis=0)])
 
 
-def _components(blocks: Iterator[Floats]) -> Floats:
+def _components(blocks: Iterator[Floats], share: float) -> Floats:
     # The R of a QR has the same components as the rows that it stands for.
     rows = reduce(lambda done, block: np.vstack([np.linalg.qr(done, mode="r"), block]), blocks)
     _, strengths, directions = np.linalg.svd(rows, full_matrices=False)
-    directions = directions[strengths > 1e-8 * strengths[0]]
+    variance = np.cumsum(strengths**2)
+    leading = max(FEWEST_COMPONENTS, 1 + np.count_nonzero(variance < share * variance[-1]))
+    directions = directions[strengths > 1e-8 * strengths[0]][: leading if share < 1 else None]
     # LAPACK leaves each sign open. Fix it on the first sizeable entry: the largest may be a tie.
     sizes = abs(directions)
     anchors = (sizes > 0.5 * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
