@@ -11,7 +11,10 @@ from scipy.stats import unitary_group
 
 @dataclass(frozen=True)
 class Row:
-    """Seconds for the same work on both sides; the row is met if peer / ours reaches `target`."""
+    """Seconds for the same work on both sides; the row is met if peer / ours reaches `target`.
+
+    A target below 1 lets ours take longer, and one of 0 is no target.
+    """
 
     work: str
     peer_name: str

@@ -1,6 +1,7 @@
 """What a user waits for: whole processes, threads, and growth with size. Times are wall times."""
 
 import sys
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,7 +26,7 @@ import contextlib, time, numpy as np
 from photonqrc.compiled import one_thread
 from benchmarks.rows_processes import threaded_work
 best, results = {{1: np.inf, 2: np.inf}}, {{}}
-for threads in (1, 2) * 8:
+for threads in (1, 2) * 6:
     work = threaded_work({row})
     start = time.perf_counter()
     with one_thread() if threads == 1 else contextlib.nullcontext():
@@ -57,14 +58,19 @@ def help_text() -> Row:
     return Row("`photonqrc --help`", "3 × `import numpy`", 3 * numpy.seconds, ours.seconds, 1)
 
 
-def first_demo() -> Row:
+@cache
+def _first_uses() -> tuple[float, float]:
     def cold(*command: object) -> float:
         with TemporaryDirectory() as folder:
             caches = dict.fromkeys(("NUMBA_CACHE_DIR", "MPLCONFIGDIR"), folder)
             return waited(*command, folder=folder, **caches).seconds
 
-    times = cold(sys.executable, "-c", WALRUS_FIRST_CALLS), cold(COMMAND, "demo")
-    return Row("The first `photonqrc demo`, compiling", "The Walrus's first two calls", *times, 1)
+    return cold(sys.executable, "-c", WALRUS_FIRST_CALLS), cold(COMMAND, "demo")
+
+
+def first_demo(target: float) -> Row:
+    work = "The first `photonqrc demo`, compiling"
+    return Row(work, "The Walrus's first two calls", *_first_uses(), target)
 
 
 def threaded_work(row: int):
@@ -135,4 +141,11 @@ def growth() -> list[Row]:
     return rows
 
 
-ROWS = {17: stored_run, 18: help_text, 19: first_demo, 20: two_threads, 21: growth}
+ROWS = {
+    17: stored_run,
+    18: help_text,
+    19: partial(first_demo, 1),
+    20: two_threads,
+    21: growth,
+    25: partial(first_demo, 5),
+}

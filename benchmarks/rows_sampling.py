@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -125,6 +125,7 @@ def lossless() -> Row:
     return _row("1e5 shots, lossless, 5 modes", setting, 0.3, peer_name, walrus_numbers, 30)
 
 
+@cache
 def lossy() -> Row:
     peer_name = "Piquasso `fock_probabilities` (cutoff 9), multinomial"
     setting = workload(5, 1000, lossy=True)
