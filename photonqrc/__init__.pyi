@@ -34,12 +34,14 @@ from .counts.table import Counts as Counts
 from .data.tags.convert import shots_from_tags as shots_from_tags
 from .devices.conformance import CHECKS as CHECKS
 from .devices.conformance import check_driver as check_driver
+from .devices.contract import Billing as Billing
 from .devices.contract import Description as Description
 from .devices.contract import Device as Device
 from .devices.contract import JobFailed as JobFailed
 from .devices.contract import JobUnknown as JobUnknown
 from .devices.contract import NoAnswer as NoAnswer
 from .devices.contract import PassingFault as PassingFault
+from .devices.contract import QueueFull as QueueFull
 from .devices.contract import Refused as Refused
 from .devices.contract import TurnedAway as TurnedAway
 from .errors import DeviceError as DeviceError

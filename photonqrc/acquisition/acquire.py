@@ -101,7 +101,8 @@ def acquire(
         return AcquiredRun(path, resume_run(path, setup, driver, choices))
     if type(driver) is not Simulator:
         raise InputError(
-            f'A cluster can only run simulations, and "{driver.profile.name}" is hardware.'
+            f'A cluster can only run simulations with driver = "simulator", and '
+            f'"{driver.profile.name}" has driver = "{driver.profile.driver}".'
         )
     with connected(scheduler) as client:
         spread = ClusterSimulator(driver.profile, client)
@@ -123,4 +124,5 @@ def _dry_run(setup: Setup, chip: Device) -> tuple[Setup, Device]:
     today = record_in_force(chip.profile)
     record = setup.record.changed(simulated=True, dry_run=True, calibration=today)
     circuits = chip.rehearse(setup.circuits)
-    return replace(setup, record=record, circuits=circuits), Simulator(record.twin)
+    simulator = chip.simulator(record.twin) or Simulator(record.twin)
+    return replace(setup, record=record, circuits=circuits), simulator

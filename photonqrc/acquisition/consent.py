@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from rich.console import Console
 
+from photonqrc.acquisition.bill import Bill
 from photonqrc.acquisition.schedule import Request
-from photonqrc.devices.contract import Description
+from photonqrc.devices.contract import Description, Refused
 from photonqrc.errors import InputError
 from photonqrc.spec.profile import DeviceProfile
 from photonqrc.wording import counted, duration
@@ -17,29 +18,55 @@ class Declined(InputError):
 
 
 class Consent:
-    """One answer covers a command: its jobs, and those that replace failed or short ones."""
+    """One answer covers a command: its jobs, and those that replace failed or short ones.
+
+    Where shots are billed, it covers no more than the most that was shown.
+    """
 
     def __init__(self, profile: DeviceProfile, description: Description, yes: bool) -> None:
         self._profile = profile
         self._description = description
         self._yes = yes
         self._given = description.repeatable
+        #: The run's jobs so far, once there is a run.
+        self.bill = Bill(description.billing, ())
+        self._limit = 0
 
     def obtain(self, blocks: Request) -> None:
-        if self._given or not len(blocks):
+        if not len(blocks):
             return
+        if self._description.unavailable:
+            raise Refused(self._description.unavailable)
+        most = self.bill.most + self.bill.cap(blocks)
+        if not self._given:
+            self._ask(blocks)
+            self._given, self._limit = True, most
+        elif most > self._limit:
+            raise Declined(
+                f"Another job could take the billed shots past the {self._limit:,} that were "
+                "agreed to, so it was not sent: jobs have failed, or the chip keeps fewer shots "
+                "than was expected. What arrived is stored. Run the same command again to see "
+                "what the rest may cost."
+            )
+
+    def _ask(self, blocks: Request) -> None:
         jobs = -(-len(blocks) // self._description.circuits_a_job)
         shots = int(blocks.shots.sum())
         chip_time = duration(shots / self._profile.shot_rate)
+        price = f"{chip_time} of chip time, not counting time in queues"
+        if (billing := self._description.billing) is not None:
+            price = (
+                f"about {float(f'{billing.expected * shots:.2g}'):,.0f} billed shots, and at most "
+                f"{self.bill.cap(blocks):,}. Pulses that fail the post-selection are billed too"
+            )
         cost = (
             f"This sends {counted(jobs, 'job')} and {counted(shots, 'shot')} to device "
-            f'"{self._profile.name}": {chip_time} of chip time, not counting time in queues.'
+            f'"{self._profile.name}": {price}.'
         )
         if self._yes:
             print(cost, file=sys.stderr)
         elif _answer(cost).strip().lower() not in ("y", "yes"):
             raise Declined("Nothing was sent.")
-        self._given = True
 
 
 def _answer(cost: str) -> str:

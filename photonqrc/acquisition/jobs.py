@@ -9,6 +9,7 @@ from datetime import datetime
 
 import numpy as np
 
+from photonqrc.acquisition.bill import Bill
 from photonqrc.acquisition.health.watch import Watch
 from photonqrc.acquisition.journal import Event, Job, now, pending_jobs
 from photonqrc.acquisition.retry import ATTEMPTS, with_retries
@@ -21,6 +22,7 @@ from photonqrc.devices.contract import (
     JobUnknown,
     NoAnswer,
     PassingFault,
+    QueueFull,
     Refused,
 )
 from photonqrc.errors import DeviceError
@@ -48,6 +50,7 @@ class Jobs:
         self.latest: Counts | None = None
         events = writer.journal()
         self.pending = pending_jobs(events, writer.blocks.batch)
+        self.bill = Bill(description.billing, self.pending)
         self._newest = next((e["job_id"] for e in reversed(events) if e.get("job_id")), None)
         self._fetched: list[tuple[Job, Counts, JobStamp]] = []
         self._sharing = False
@@ -63,7 +66,10 @@ class Jobs:
         self._shot_seed = derive_seed(record.seed, "shots", digest, *repeat)
 
     def send(self, job: Job) -> None:
-        """Send a new job, or repeat an unanswered one. Raises `JobUnknown` if that is not safe."""
+        """Send a new job, or repeat an unanswered one. Raises `JobUnknown` if that is not safe.
+
+        The job is left without an id if the queue is full until one of the run's jobs has ended.
+        """
         circuits, request = self.writer.setup.circuits, job.request
         assert circuits is not None
         # A late original and its replacement must not draw the same shots from a seeded driver.
@@ -90,14 +96,19 @@ class Jobs:
         self.begin(job)
         try:
             self.identify(job, self.device.submit(job.key, batch))
-        except Refused:
+        except Refused as refusal:
             self.close(job, "the device refused it")
-            raise
+            self.bill.settle(job, 0)
+            if not (isinstance(refusal, QueueFull) and any(each.id for each in self.pending)):
+                raise
         except PassingFault as fault:
             if self.description.idempotent:
                 raise
             if isinstance(fault, NoAnswer) and not self.description.repeatable:
-                self._await(job, now())
+                try:
+                    self._await(job, now())
+                except JobUnknown as doubt:
+                    raise JobUnknown(f"{fault}\n{doubt}") from None
             elif not self.description.repeatable and (found := self._find(job)) is not None:
                 self.identify(job, found)
             else:
@@ -107,6 +118,7 @@ class Jobs:
     def begin(self, job: Job) -> None:
         self._log(job.intent())
         self.pending.append(job)
+        self.bill.reserve(job)
 
     def identify(self, job: Job, job_id: str) -> None:
         self._log(job.event("submitted", job_id=job_id))
@@ -120,6 +132,7 @@ class Jobs:
         self._log(job.event("submitted", job_id=job_id))
         job.id = job_id
         self.pending.append(job)
+        self.bill.reserve(job)
 
     def look_up(self, job: Job) -> None:
         """Look for a job whose submission had no answer.
@@ -155,8 +168,10 @@ class Jobs:
             if len(counts.multiplicity) == 0:
                 raise JobFailed(f"Job {job_id} came back with no shots.")
         except JobFailed as failure:
+            self._settle(job, job_id)
             self.close(job, str(failure))
             raise
+        self._settle(job, job_id)
         self.check(job, counts)
         got = shots_by_circuit(replace(counts, n_circuits=len(job.request)))
         if self.description.repeatable and (got < job.request.shots).any():
@@ -173,6 +188,11 @@ class Jobs:
         if not self._sharing or rows >= ROWS_PER_COMMIT:
             self._commit()
         return got
+
+    def _settle(self, job: Job, job_id: str) -> None:
+        if (billed := self.device.billed(job_id)) is not None:
+            self._log(job.event("billed", shots=billed))
+            self.bill.settle(job, billed)
 
     @contextmanager
     def sharing_a_commit(self) -> Iterator[None]:
@@ -210,7 +230,7 @@ class Jobs:
         deadline = time.monotonic() + min(settle, settle - (now() - since).total_seconds())
         while (found := self._find(job)) is None:
             if (left := deadline - time.monotonic()) <= 0:
-                raise _unknown_fate(
+                raise self._unknown_fate(
                     job,
                     "A submission had no answer. The device does not list the job yet, but it "
                     "may still arrive.",
@@ -222,7 +242,17 @@ class Jobs:
         try:
             return with_retries(lambda: self.device.find_since(job.key, job.after))
         except JobUnknown as doubt:
-            raise _unknown_fate(job, str(doubt)) from None
+            raise self._unknown_fate(job, str(doubt)) from None
+
+    def _unknown_fate(self, job: Job, cause: str) -> JobUnknown:
+        driver = type(self.device)
+        can_look = (driver.find, driver.find_since) != (Device.find, Device.find_since)
+        again = "Run the same command again to look for it once more. " * can_look
+        return JobUnknown(
+            f"{cause}\nIt cannot be known whether the job named {job.key} will run, so nothing "
+            f"more was sent. {again}If you find it on the device yourself, add --found "
+            f"{job.key}=ITS_ID. To send it again, and perhaps pay twice, add --resubmit-unknown."
+        )
 
     def check(self, job: Job, counts: Counts) -> None:
         modes = self.device.profile.modes
@@ -246,12 +276,3 @@ def shots_stored(writer: RunWriter) -> Ints:
     shots = np.zeros(len(writer.setup.circuit_role), np.int64)
     np.add.at(shots, writer.blocks.circuit, writer.blocks.shots)
     return shots
-
-
-def _unknown_fate(job: Job, cause: str) -> JobUnknown:
-    return JobUnknown(
-        f"{cause}\nIt is unknown whether the job named {job.key} will run, so nothing more "
-        "was sent. Run the same command again to look for it once more. If you find it on the "
-        f"device yourself, add --found {job.key}=ITS_ID. To send it again, and perhaps pay twice, "
-        "add --resubmit-unknown."
-    )

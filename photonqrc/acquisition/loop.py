@@ -9,7 +9,7 @@ import numpy as np
 from photonqrc.acquisition.jobs import Jobs
 from photonqrc.acquisition.journal import Job
 from photonqrc.acquisition.recovery import find_unexpected_jobs
-from photonqrc.acquisition.retry import ATTEMPTS
+from photonqrc.acquisition.retry import ATTEMPTS, with_retries
 from photonqrc.acquisition.schedule import Request
 from photonqrc.devices.contract import JobFailed
 from photonqrc.errors import DeviceError, InputError, PhotonQRCError
@@ -48,6 +48,9 @@ class Loop:
         self._before_sending = before_sending
         self._meter = meter
         self._has_stopped = False
+        #: Whether the device has refused more jobs until one of ours has ended.
+        self._is_held = False
+        self._has_told_of_queue = False
         size = jobs.description.circuits_a_job
         self._fresh = (Job(missing[start : start + size]) for start in range(0, len(missing), size))
         unanswered = (job for job in jobs.pending if job.id is None)
@@ -105,10 +108,15 @@ class Loop:
             with self._jobs.sharing_a_commit():
                 finished = self._sweep()
             in_flight = np.inf if detach else self._most_in_flight()
+            self._is_held &= not finished
+            is_full = False
             while self._may_send() and self._has_room(in_flight) and (job := self._next()):
-                self._send(job)
+                if is_full := not self._send(job):
+                    self._resend.appendleft(job)
+                    self._tell_of_full_queue(detach)
+                    break
                 finished = True
-            if detach or not self._waiting():
+            if detach or not (is_full or self._waiting()):
                 break
             if not finished:
                 time.sleep(pause)
@@ -143,15 +151,36 @@ class Loop:
         sent = (job for job in self._jobs.pending if job.id is not None)
         return [job for job in sent if job not in self._blocked]
 
-    def _send(self, job: Job) -> None:
+    def _send(self, job: Job) -> bool:
+        """False if the job must wait for room in the device's queue."""
         try:
+            if job not in self._jobs.pending:
+                if self._is_held and self._waiting():
+                    return False
+                if not with_retries(self._jobs.device.has_room):
+                    return False
             self._before_sending(job.request)
             self._jobs.send(job)
+            self._is_held = job.id is None
+            return not self._is_held
         except (DeviceError, InputError) as error:
             if self._jobs.description.repeatable:
                 raise
             self._errors_in_a_row += 1
             self._blocked[job] = error
+            return True
+
+    def _tell_of_full_queue(self, detach: bool) -> None:
+        if detach:
+            self._meter.say(
+                "The device's queue is full, so not all jobs were sent. Run the same command "
+                "again to collect those that were, and to send more."
+            )
+        elif not (self._waiting() or self._has_told_of_queue):
+            self._has_told_of_queue = True
+            self._meter.say(
+                "The device's queue is full of other jobs. Waiting for room; Ctrl-C loses nothing."
+            )
 
     def _sweep(self) -> bool:
         """Look at pending jobs, oldest first, and say whether any has ended."""

@@ -18,7 +18,7 @@ from photonqrc.acquisition.recovery import has_pending_jobs, recover_jobs
 from photonqrc.acquisition.retry import with_retries
 from photonqrc.acquisition.same_run import require_same_chip, require_same_run
 from photonqrc.acquisition.schedule import Request, missing_blocks
-from photonqrc.devices.contract import Description, Device, JobUnknown
+from photonqrc.devices.contract import Description, Device, JobUnknown, Refused
 from photonqrc.errors import InputError
 from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
@@ -87,6 +87,7 @@ def resume_run(path: Path, wanted: Setup, device: Device, choices: Choices) -> i
         description, consent = contact or _contact(device, wanted, choices)
         require_same_chip(writer, description, record, choices.same_chip)
         jobs = Jobs(device, description, writer, choices.watch)
+        consent.bill = jobs.bill
         with _collecting_on_refusal(jobs, choices):
             recover_jobs(jobs, due, choices.found, choices.resubmit_unknown)
             held, excluded = jobs.shots_expected(), before - writer.shots_good()
@@ -150,7 +151,7 @@ def _collecting_on_refusal(jobs: Jobs, choices: Choices) -> Iterator[None]:
     """If no more jobs may be sent, still collect those that are already paid for."""
     try:
         yield
-    except (Declined, JobUnknown) as refusal:
+    except (Declined, JobUnknown, Refused) as refusal:
 
         def refuse(_: Request, error: Exception = refusal) -> None:
             raise error

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from photonqrc.acquisition.bill import shots_billed
 from photonqrc.acquisition.journal import pending_jobs
 from photonqrc.acquisition.loop_facts import loop_facts, loop_rows
 from photonqrc.acquisition.rates import mean_rates, rate_rows
@@ -52,7 +53,7 @@ def run_facts(run: Run, aside: SetAside | None = None) -> dict[str, Any]:
     """`run_info` with no shot read, unless `aside` says that they have been screened."""
     setup, record, blocks = run.setup, run.setup.record, run.stored.blocks
     examples, targets = setup.examples, setup.examples.targets
-    held = run.stored.shots_good()
+    held, journal = run.stored.shots_good(), run.stored.journal()
     is_reference = setup.circuit_role == "reference"
     asked = record.shots_asked[-1] if record.shots_asked else None
     return {
@@ -80,6 +81,7 @@ def run_facts(run: Run, aside: SetAside | None = None) -> dict[str, Any]:
         "shots_most": int(held[~is_reference].max()),
         "shots_total": sum(held[~is_reference].tolist()),
         "shots_reference": int(held[is_reference].sum()),
+        "shots_billed": shots_billed(journal),
         "shots_set_aside": aside and aside.shots,
         "set_aside": aside and aside.note,
         "impossible_shots": aside and [row._asdict() for row in aside.listed],
@@ -97,7 +99,7 @@ def run_facts(run: Run, aside: SetAside | None = None) -> dict[str, Any]:
                 "shots": int(job.request.shots.sum()),
                 "sent": job.sent.isoformat(timespec="seconds"),
             }
-            for job in pending_jobs(run.stored.journal(), blocks.batch)
+            for job in pending_jobs(journal, blocks.batch)
         ],
         "notes": [*filter(None, [record.experiment and record.experiment.notes]), *record.notes],
         "logbook": [
@@ -164,6 +166,8 @@ def summary_rows(facts: Mapping[str, Any], *, whole: bool = False) -> Iterator[t
     yield f"{stored}shots per input", most if fewest == most else f"{fewest:,} to {most:,}"
     yield f"total {stored}shots", facts["shots_total"]
     yield from shot_rows(facts)
+    if facts["shots_billed"] is not None:
+        yield "billed shots", facts["shots_billed"]
     if facts["shots_reference"]:
         yield "reference shots", facts["shots_reference"]
     if facts["shots_set_aside"]:

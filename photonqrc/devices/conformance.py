@@ -230,7 +230,7 @@ def _batch(device: Device, shots: int, circuits: int = 1) -> Batch:
     if profile.loops is not None:
         pulses = min(2 * profile.modes + max(profile.loops.delays), MAX_PULSES)
         profile = profile.fed_by(transfer := loop_transfer(profile, pulses))
-    levels = profile.sources.squeezing_levels or (0.0, 0.5)
+    levels = profile.sources.squeezing_levels or (0.0, 0.0 if profile.single_photons else 0.5)
     lit = np.arange(profile.n_sources) < max(1, profile.n_sources // 2)
     squeezing = np.tile(np.where(lit, max(levels), min(levels)), (circuits, 1))
     if transfer is None:
@@ -259,6 +259,8 @@ def _misreadings(profile: DeviceProfile, circuits: Circuits) -> dict[str, Circui
     if phases is None:
         phases = mesh_phases(np.asarray(circuits.unitary))[None]
     unitary = mesh_unitary(phases, profile.n_ports)[0]
+    if profile.single_photons:
+        of_the_light = {"the photons at other ports": through(mesh_phases(np.roll(unitary, 1, 1)))}
     return {
         "the unitary transposed": through(mesh_phases(unitary.T)),
         "the detectors in reverse order": through(mesh_phases(unitary[::-1])),

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from typing import Any, ClassVar
 
+import numpy as np
+
+from photonqrc.arrays import Ints
 from photonqrc.counts.table import Counts
 from photonqrc.errors import DeviceError, InputError
 from photonqrc.spec.circuits import INJECTED_LIGHT, Batch, Circuits
@@ -53,6 +56,16 @@ class TurnedAway(PassingFault, Refused):
     """
 
 
+class QueueFull(TurnedAway):
+    """The device takes no more jobs until one has ended. No job exists.
+
+    The run waits for its own jobs, and then sends this one again.
+
+    >>> issubclass(qrc.QueueFull, qrc.TurnedAway)
+    True
+    """
+
+
 class JobFailed(DeviceError):
     """The job has ended and will never give shots.
 
@@ -74,6 +87,24 @@ class JobUnknown(DeviceError):
     Traceback (most recent call last):
     photonqrc.devices.contract.JobUnknown: The driver "simulator" cannot look a job up ...
     """
+
+
+@dataclass(frozen=True)
+class Billing:
+    """What a service bills for each shot that it returns, where that is not the shot itself.
+
+    The driver must stop each block at its cap, so that a run can promise the most that it costs.
+
+    >>> qrc.Billing(expected=12.5, most=25).caps(np.array([100, 1000])).tolist()
+    [2500, 25000]
+    """
+
+    expected: float
+    most: float
+
+    def caps(self, shots: Ints) -> Ints:
+        """The most billed shots for blocks of these sizes."""
+        return np.ceil(np.minimum(self.most * shots, 1e18)).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -107,6 +138,10 @@ class Description:
     idempotent: bool = False
     #: The id of the device's record of keys, where that record can be lost or replaced.
     ledger_id: str = ""
+    #: For a service that bills other shots than it returns.
+    billing: Billing | None = None
+    #: Why it takes no jobs now, as a message. Jobs that it has are still collected.
+    unavailable: str | None = None
 
     @property
     def repeat_guard(self) -> str | None:
@@ -245,6 +280,32 @@ class Device(ABC):
         >>> assert device.rehearse(circuits) is circuits  # by default they are unchanged
         """
         return circuits
+
+    def simulator(self, twin: DeviceProfile) -> "Device | None":
+        """What takes the chip's place in a dry run, if not photonqrc's own simulator of `twin`.
+
+        >>> from photonqrc.devices.contract import open_device
+        >>> device = open_device(qrc.load_profile("sim5"))
+        >>> assert device.simulator(device.profile) is None  # the default
+        """
+        return None
+
+    def has_room(self) -> bool:
+        """Whether the queue, which other jobs may share, would take one more now.
+
+        >>> from photonqrc.devices.contract import open_device
+        >>> open_device(qrc.load_profile("sim5")).has_room()  # the default
+        True
+        """
+        return True
+
+    def billed(self, job_id: str) -> int | None:
+        """The billed shots of a job that `collect` has just found ended; None if unknown.
+
+        >>> from photonqrc.devices.contract import open_device
+        >>> assert open_device(qrc.load_profile("sim5")).billed("id-1") is None  # the default
+        """
+        return None
 
     def cancel(self, job_id: str) -> None:
         """Ask for a job to be stopped. It may finish all the same.

@@ -25,13 +25,15 @@ from photonqrc.summary import Rows, Summarised
 from photonqrc.wording import counted
 
 SIMULATOR = "simulator"
+#: Without `[remote]`, this driver is a simulator too.
+PERCEVAL = "perceval"
 DEFAULT_TARGET = "X8_01"
 
 
 class Remote(Frozen):
-    """Where a Strawberry Fields device answers. A token never goes here."""
+    """Where a remote device answers. A token never goes here."""
 
-    target: str = Field(DEFAULT_TARGET, pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
+    target: str = Field(DEFAULT_TARGET, pattern=r"^[A-Za-z][A-Za-z0-9_]*(:[A-Za-z0-9_.-]+)*$")
     host: str = "127.0.0.1"
     port: Whole = Field(8080, ge=1, le=65_535)
     #: Left out: on, except to a loopback address.
@@ -75,7 +77,7 @@ class DeviceProfile(FromFile, Summarised):
         >>> qrc.load_profile("x8-sim").is_simulator, qrc.load_profile("x8").is_simulator
         (True, False)
         """
-        return self.driver == SIMULATOR
+        return self.driver == SIMULATOR or (self.driver == PERCEVAL and self.remote is None)
 
     @property
     def stands_for_hardware(self) -> bool:

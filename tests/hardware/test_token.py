@@ -8,8 +8,9 @@ from urllib.parse import quote_plus
 import pytest
 import xarray as xr
 
+from photonqrc.devices.address import Address
 from photonqrc.devices.contract import PassingFault, open_device
-from photonqrc.devices.strawberry.address import CLOSED_HOST, Address, find_address
+from photonqrc.devices.strawberry.address import CLOSED_HOST, find_address
 from photonqrc.errors import DeviceError, InputError
 from photonqrc.spec.profile import Remote
 from tests.commands import invoke

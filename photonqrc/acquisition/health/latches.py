@@ -108,7 +108,10 @@ def _least_empty(reading: Reading, expectation: Expectation) -> Floats:
     """(detector,): the least chance of an empty shot, with sources far brighter than stated."""
     circuits, sources = expectation.circuits, expectation.twin.sources
     photons = expectation.photons[reading.circuit]
-    if not circuits.is_gaussian:
+    if expectation.min_photons or expectation.twin.single_photons:
+        # A healthy detector may then fire in every shot.
+        least = (0.9 - expectation.on_any_mesh(reading).max(axis=0)).clip(0)
+    elif not circuits.is_gaussian:
         least = max(0.0, 1 - 2 * reading.brightness * expectation.twin.modes)
     elif circuits.displacement is not None or any(sources.seed_real + sources.seed_imag):
         least = np.exp(-2 * max(photons.sum(), reading.expected.sum()))

@@ -11,6 +11,7 @@ from photonqrc.acquisition.health.leaps import Leaps
 from photonqrc.acquisition.health.opening import is_above_the_model, opening_doubt
 from photonqrc.acquisition.health.readings import Expectation, Reading
 from photonqrc.acquisition.health.steps import is_partly_bad, step_inside
+from photonqrc.acquisition.health.yields import yield_fault
 
 #: A fault is traced back over at most this many blocks.
 BLOCKS_KEPT = 200
@@ -66,6 +67,7 @@ class Monitor:
         fault = (
             self._leap_or_latch(readings)
             or without_dark_counts(readings, self._expectation)
+            or yield_fault(readings, self._expectation, self._whole)
             or self._settled_doubt(readings)
             or self._step(reading)
         )

@@ -37,7 +37,7 @@ _MOST_SQUEEZING = 1.3
 
 def opening_doubt(readings: Sequence[Reading], expectation: Expectation) -> Doubt | None:
     """What may be wrong with all of `readings`, which are all that the run has."""
-    if not (lit := [reading for reading in readings if reading.is_lit]):
+    if expectation.min_photons or not (lit := [each for each in readings if each.is_lit]):
         return None
     checks = (_no_light, _far_off)
     doubts = [doubt for check in checks if (doubt := check(lit, expectation))]
@@ -49,7 +49,7 @@ def opening_doubt(readings: Sequence[Reading], expectation: Expectation) -> Doub
 
 def is_above_the_model(readings: Sequence[Reading], expectation: Expectation) -> bool:
     """Whether these blocks are brighter than a profile, which tends to flatter, lets one expect."""
-    usual = _predicted(readings) * (2 if _states_loss(expectation) else 0.7)
+    usual = _predicted(readings) * (2 if states_loss(expectation) else 0.7)
     return bool(pooled_rates(readings).sum() > usual + expectation.dark_counts.sum())
 
 
@@ -73,7 +73,8 @@ def _most_possible(lit: Sequence[Reading], expectation: Expectation) -> float:
     # Detectors that saturate count the most where they share the light evenly.
     room = expectation.ceiling.sum()
     counts = np.minimum(photons, room)
-    if (expectation.ceiling == 1).all() and expectation.circuits.is_gaussian:
+    is_gaussian = expectation.circuits.is_gaussian and not expectation.twin.single_photons
+    if (expectation.ceiling == 1).all() and is_gaussian:
         counts = -room * np.expm1(-photons / room)
     return float(np.average(counts, weights=_shots(lit)))
 
@@ -95,7 +96,7 @@ def _no_light(lit: Sequence[Reading], expectation: Expectation) -> Doubt | None:
     if (variation := _variation(np.array([r.rates for r in lit]), rates, _shots(lit))) > _SIGN:
         return None
     share = _LEAST_LIGHT
-    if not expectation.is_calibrated and not _states_loss(expectation):
+    if not expectation.is_calibrated and not states_loss(expectation):
         share = _LEAST_OF_LOSSLESS
     pairs, pairs_if_lit = _pairs(lit, expectation, share)
     variation_if_lit = _variation_if_lit(lit, expectation, share)
@@ -119,7 +120,7 @@ def _no_light(lit: Sequence[Reading], expectation: Expectation) -> Doubt | None:
     return Doubt(Fault("no light arrived", figures, (), lit, evidence), bool(is_sure))
 
 
-def _states_loss(expectation: Expectation) -> bool:
+def states_loss(expectation: Expectation) -> bool:
     loss, transfer = expectation.twin.transmission, expectation.circuits.transfer
     inside = 1.0
     if transfer is not None:  # With more beams than detectors, even a lossless one drops light.
@@ -165,7 +166,7 @@ def _pairs(lit: Sequence[Reading], expectation: Expectation, share: float) -> tu
     seen -= 4 * max(expectation.twin.detectors.crosstalk) * total
     # The second term stands for the skew of a few accidental pairs.
     error = total * np.sqrt(2 / shots.sum()) + 1 / shots.sum()
-    if not expectation.circuits.only_squeezed:
+    if expectation.twin.single_photons or not expectation.circuits.only_squeezed:
         return float(seen / error), 0.0
     beams = expectation.photons[[reading.circuit for reading in lit]]
     excess = light**2 * (beams * (2 * beams + 1)).sum(axis=1) / beams.sum(axis=1).clip(1e-9) ** 2

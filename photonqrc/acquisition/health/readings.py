@@ -1,15 +1,20 @@
 """What the watch keeps of a block of shots, and the light that its circuit should give."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from math import comb
 
 import numpy as np
+from scipy.special import gammainc
 
 from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.counts.table import Counts
-from photonqrc.model.exact import exact_features
+from photonqrc.errors import LimitError
+from photonqrc.model.chip import source_photons
+from photonqrc.model.exact import exact_features, exact_yield
 from photonqrc.seeds import stream
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.parts import UNLIMITED, Detectors
@@ -24,6 +29,9 @@ DARK_SHARE = 0.02
 MOST_DARK_COUNTS = 0.05
 _CIRCUITS_SAMPLED = 64
 _MESHES = 256
+#: Post-selected single photons are worked out exactly up to this many patterns.
+_PATTERNS, _VISIBILITY = 2_000, 0.9
+_NOISE = [f"detectors.{key}" for key in ("dark_counts", "crosstalk", "afterpulsing", "dead_pulses")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +58,8 @@ class Reading:
     #: (stretch, detector) counts and (stretch,) shots. A histogram is one stretch.
     stretch_counts: Floats
     stretch_shots: Ints
+    #: Under post-selection, the share of pulses that passed, and the twin's. None if unknown.
+    yields: tuple[float, float] | None = None
 
     @property
     def rates(self) -> Floats:
@@ -76,6 +86,7 @@ class Expectation:
         self.ceiling = self._each(twin.detectors.ceiling or UNLIMITED)
         # The watch needs rates only roughly, and ideal detectors make them cheap for every chip.
         self._optics = twin.model_copy(update={"detectors": Detectors()})
+        self.min_photons = twin.detectors.min_photons
         self._on_meshes: dict[int, Floats] = {}
         some = np.unique(np.linspace(0, len(self.circuits) - 1, _CIRCUITS_SAMPLED).astype(int))
         brightness = self._rates(self.circuits[some]).mean(axis=1)
@@ -87,7 +98,8 @@ class Expectation:
         self, counts: Counts, blocks: Sequence[int], stamps: Sequence[JobStamp]
     ) -> Iterator[Reading]:
         """A reading of each block of `counts` that has shots. `blocks` are their numbers."""
-        rates = self._rates(self.circuits[counts.block_circuit])
+        rates, passing = self._kept(self.circuits[counts.block_circuit])
+        seen = counts.block_shots / counts.pulses()
         for k in np.flatnonzero(counts.block_shots).tolist():
             rows, shots = slice(*counts.block_edges[k : k + 2]), int(counts.block_shots[k])
             pattern, times = counts.pattern[rows], counts.multiplicity[rows]
@@ -115,6 +127,7 @@ class Expectation:
                 self._pair_excess(pattern, times, sums / shots) if is_dim else np.nan,
                 largest,
                 *in_stretches,
+                (seen[k], passing[k]) if self.min_photons and seen[k] * passing[k] > 0 else None,
             )
 
     def may_be_dark(self, rates: Floats) -> bool:
@@ -126,7 +139,7 @@ class Expectation:
         """(circuit, beam): the mean photons that leave ideal sources."""
         if self.circuits.state_photons is not None:
             return self.circuits.state_photons
-        return np.tile(self.circuits.photons, 1 + self.twin.paired)
+        return np.tile(source_photons(self.twin, self.circuits), 1 + self.twin.paired)
 
     def on_any_mesh(self, reading: Reading) -> Floats:
         """(chip, detector): rates for the profile's mesh, and then for other phase offsets.
@@ -148,6 +161,26 @@ class Expectation:
         return np.full(self.twin.modes, values, float)[self.modes]
 
     def _rates(self, circuits: Circuits) -> Floats:
+        return self._kept(circuits)[0]
+
+    def _kept(self, circuits: Circuits) -> tuple[Floats, Floats]:
+        """The rates among the shots that pass any post-selection, and (circuit,) their yield."""
+        twin, fewest = self.twin, self.min_photons
+        if not fewest:
+            return self._unselected(circuits), np.ones(len(circuits))
+        patterns = comb(twin.modes + twin.n_sources, twin.modes)
+        if twin.single_photons and fewest <= twin.n_sources and patterns <= _PATTERNS:
+            # Interference can empty a detector of coincidences, but on a real chip never wholly.
+            sources = {"sources.g2": (0.0,), "sources.visibility": (_VISIBILITY,)}
+            plain = twin.with_imperfections(sources | dict.fromkeys(_NOISE, (0,)))
+            with suppress(LimitError):
+                return exact_features(plain, circuits, 1), exact_yield(plain, circuits)
+        # Roughly, as for coherent light.
+        rates = self._unselected(circuits)
+        total = rates.sum(axis=1).clip(1e-12)
+        return rates * np.maximum(1, fewest / total)[:, None], gammainc(fewest, total)
+
+    def _unselected(self, circuits: Circuits) -> Floats:
         """(circuit, mode), with saturation and dead time as they are for coherent light."""
         detectors = self.twin.detectors
         ceiling = np.array(detectors.ceiling or UNLIMITED)

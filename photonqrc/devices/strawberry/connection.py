@@ -1,28 +1,22 @@
 """xcc's connection, changed never to leak its tokens and to raise the contract's errors."""
 
-import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, TypeVar
-from urllib.parse import quote, quote_plus
 
 import requests
 import xcc
 from pydantic import SecretStr
-from urllib3.exceptions import ConnectTimeoutError, InvalidHeader, MaxRetryError
-from urllib3.util import Retry
 
+from photonqrc.devices import network
+from photonqrc.devices.address import Address
 from photonqrc.devices.contract import NoAnswer, PassingFault, Refused, TurnedAway
-from photonqrc.devices.network import bracketed, is_loopback
-from photonqrc.devices.strawberry.address import Address, find_tokens
+from photonqrc.devices.strawberry.address import find_tokens
 from photonqrc.errors import DeviceError
 
 TIMEOUT_SECONDS = 10.0
 _TOKEN_PATH = "/openid-connect/token"
-#: The code by which nginx and others say that a request was dropped midway.
-_DROPPED = 499
 
 Answer = TypeVar("Answer")
 
@@ -38,7 +32,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
         super().__init__(
             refresh_token=refresh.get_secret_value() or None,
             access_token=access.get_secret_value() or None,
-            host=bracketed(address.host),
+            host=network.bracketed(address.host),
             port=address.port,
             tls=address.tls,
         )
@@ -64,22 +58,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
     def _request(self, method: str, url: str, **options: Any) -> requests.Response:
         if "json" in options:
             options["json"] = options["json"] | self._extra_fields
-        if is_loopback(self.address.host):
-            # A proxy from the environment would carry the token off this machine.
-            options["proxies"] = {"http": "", "https": ""}
-        response = requests.request(
-            method,
-            url,
-            timeout=TIMEOUT_SECONDS,
-            # A redirect would repeat the token to wherever it points.
-            allow_redirects=False,
-            # Without this, an entry in ~/.netrc would replace the token.
-            auth=lambda request: request,
-            **options,
-        )
-        if response.is_redirect:
-            raise requests.HTTPError("it redirects elsewhere", response=response)
-        return response
+        return network.request(method, url, self.address.host, TIMEOUT_SECONDS, **options)
 
     def attempt(self, action: str, call: Callable[[], Answer]) -> Answer:
         """Do `call`, which uses this connection. `action` completes the words "Could not"."""
@@ -91,7 +70,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
                 kind = TurnedAway  # the call itself was refused with a 401, and not made again
             fault = kind(f"Could not {action} at {self.address}: {cause}")
             if isinstance(fault, PassingFault):
-                fault.retry_after = _retry_after(error)
+                fault.retry_after = network.retry_after(error)
         # Raised out here so that it is not chained to an error that holds the request's headers.
         raise fault
 
@@ -99,14 +78,14 @@ class Connection(xcc.Connection):  # type: ignore[misc]
         if isinstance(error, requests.HTTPError) and error.response is not None:
             return self._diagnose_refusal(error.response, self.quoted(error))
         if isinstance(error, requests.Timeout):
-            kind = TurnedAway if _never_sent(error) else NoAnswer
+            kind = TurnedAway if network.never_sent(error) else NoAnswer
             return kind, f"no answer came in {TIMEOUT_SECONDS:g} s."
-        if isinstance(error, requests.exceptions.SSLError) and _reason(error) is not None:
+        if network.failed_tls(error):
             return DeviceError, (
                 f"TLS failed ({self.quoted(error)}). Check [remote] tls and XANADU_CLOUD_TLS, or "
                 "name your lab's certificate authority in REQUESTS_CA_BUNDLE."
             )
-        if isinstance(error, requests.ConnectionError) and _never_sent(error):
+        if isinstance(error, requests.ConnectionError) and network.never_sent(error):
             return TurnedAway, (
                 "nothing answers there. Start the server (such as `photonqrc serve x8-sim`), or "
                 "set the host and port in [remote] or in XANADU_CLOUD_HOST and XANADU_CLOUD_PORT."
@@ -123,7 +102,7 @@ class Connection(xcc.Connection):  # type: ignore[misc]
         if status == HTTPStatus.SERVICE_UNAVAILABLE and "Retry-After" in response.headers:
             return PassingFault, said
         # Any of these may be a gateway's, while what lies behind it is still at work.
-        if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT) or status >= _DROPPED:
+        if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT) or status >= network.DROPPED:
             return NoAnswer, said
         if response.url.endswith(_TOKEN_PATH) and status in (400, 401, 403):
             return Refused, (
@@ -142,41 +121,8 @@ class Connection(xcc.Connection):  # type: ignore[misc]
 
     def scrubbed(self, value: Any) -> Any:
         """A JSON value without the tokens, which a server may echo."""
-        if isinstance(value, dict):
-            return {self.scrubbed(key): self.scrubbed(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.scrubbed(item) for item in value]
-        if isinstance(value, str):
-            for secret in filter(None, self._secrets):
-                value = re.sub(_spellings(secret.get_secret_value()), "[token]", value)
-        return value
-
-
-def _spellings(token: str) -> str:
-    forms = (token, quote(token), quote_plus(token), json.dumps(token)[1:-1], repr(token)[1:-1])
-    pattern = "|".join(map(re.escape, forms))
-    # A token such as "ci" is also a part of ordinary words.
-    return pattern if len(token) >= 8 else rf"(?<!\w)(?:{pattern})(?!\w)"
-
-
-def _retry_after(error: Exception) -> float:
-    response = getattr(error, "response", None)
-    try:
-        return 0.0 if response is None else Retry().get_retry_after(response) or 0.0
-    except InvalidHeader:
-        return 0.0
+        return network.scrubbed(value, self._secrets)
 
 
 def _asked_for_a_token(error: Exception) -> bool:
     return str(getattr(getattr(error, "request", None), "url", "")).endswith(_TOKEN_PATH)
-
-
-def _reason(error: Exception) -> Exception | None:
-    wrapped = error.args[0] if error.args else None
-    return wrapped.reason if isinstance(wrapped, MaxRetryError) else None
-
-
-def _never_sent(error: Exception) -> bool:
-    """Whether no connection was made. urllib3's ProxyError alone may also mean a later hang-up."""
-    reason = _reason(error)
-    return isinstance(getattr(reason, "original_error", reason), ConnectTimeoutError)

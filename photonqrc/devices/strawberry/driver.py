@@ -11,6 +11,7 @@ import xcc
 from photonqrc.arrays import Floats
 from photonqrc.counts.table import MAX_COUNT, Counts
 from photonqrc.devices import xseries
+from photonqrc.devices.address import DEFAULTS
 from photonqrc.devices.contract import (
     Description,
     Device,
@@ -20,7 +21,7 @@ from photonqrc.devices.contract import (
     require_settings,
 )
 from photonqrc.devices.strawberry import programs
-from photonqrc.devices.strawberry.address import DEFAULTS, find_address
+from photonqrc.devices.strawberry.address import find_address
 from photonqrc.devices.strawberry.connection import Answer, Connection, NotFound
 from photonqrc.devices.strawberry.library import import_strawberryfields
 from photonqrc.devices.strawberry.listing import find_job, list_jobs

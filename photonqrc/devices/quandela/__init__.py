@@ -1,0 +1,1 @@
+"""Quandela's cloud and Perceval's simulator. No other package imports Perceval."""
