@@ -25,7 +25,8 @@ from photonqrc.wording import counted
 
 TARGETS_DRAWN = 4
 LABELS_TABULATED = 30
-WIDTHS_DRAWN = 8
+#: Each point of a curve is a fit, so a run of more inputs than `MANY_INPUTS` gets fewer.
+WIDTHS_DRAWN, WIDTHS_IF_MANY, MANY_INPUTS = 6, 4, 10_000
 
 
 def readout_section(run: Run, method: str, features: str, twin_holds: bool) -> Section:
@@ -119,7 +120,8 @@ def _curves(section: Section, run: Run, result: xr.Dataset, features: str) -> xr
         run = run.select(inputs=chosen.inputs)
     shots = chosen.shots or 1
     decades = [10**power for power in range(2, len(str(shots)))]
-    widths = np.geomspace(1, most, WIDTHS_DRAWN).round().astype(int).tolist()
+    points = WIDTHS_DRAWN if len(chosen.inputs) <= MANY_INPUTS else WIDTHS_IF_MANY
+    widths = np.geomspace(1, most, points).round().astype(int).tolist()
     curves = partial(
         score_curves,
         run,

@@ -22,41 +22,59 @@ TRIAL_NODES = 256
 TRIAL_ROWS = 1_000
 
 
-def score_baselines(
-    task: LearningTask, n_features: int, method: str, seed: int, in_time: bool = True
-) -> xr.Dataset:
+def score_baselines(task: LearningTask, n_features: int, method: str, seed: int) -> xr.Dataset:
     """`baseline_*` scores and predictions, or none where there are no classical inputs.
 
     "elm" is the paper's extreme learning machine, "elm_bias" the same with random biases, and
-    "linear" a fit of the inputs themselves. If `in_time`, a series also gets "last_value" and
-    "echo_state".
+    "linear" a fit of the inputs themselves. A series also gets "last_value" and "echo_state".
     """
-    inputs = task.classical_inputs
-    if inputs is None:
+    if (inputs := task.classical_inputs) is None:
         return xr.Dataset()
-    # Noise-free features have no eigentasks, and pinv overfits the more, the more nodes there are.
-    regularised = "relative" if method == "relative" else "ridge"
-    nodes = min(n_features, MOST_NODES)
+    nodes, method = min(n_features, MOST_NODES), _regularised(method)
+    found = _machines(task, inputs, nodes, method, seed) | {"linear": _fitted(task, method, inputs)}
+    if task.series is not None:
+        found["last_value"] = last_value(task, task.series)
+        found["echo_state"] = echo_state(task, task.series, nodes, method, seed)
+    predictions = over_inputs("baseline", [each.prediction for each in found.values()])
+    return _table(found).assign(baseline_prediction=predictions)
 
-    def fitted(features: Floats, rho: float = np.nan) -> Baseline:
-        prediction = task.fit(regularised, features)(features)
-        return Baseline(task.scores(prediction), prediction, features.shape[1], rho)
 
+def baseline_curves(task: LearningTask, widths: list[int], method: str, seed: int) -> xr.Dataset:
+    """The scores of the machines and of the linear fit, over (n_features, baseline, …)."""
+    if (inputs := task.classical_inputs) is None:
+        return xr.Dataset()
+    nodes, method = [min(width, MOST_NODES) for width in widths], _regularised(method)
+    linear = {"linear": _fitted(task, method, inputs)}
+    tables = {n: _table(_machines(task, inputs, n, method, seed) | linear) for n in set(nodes)}
+    return xr.concat([tables[n] for n in nodes], "n_features")
+
+
+def _regularised(method: str) -> str:
+    """Noise-free features have no eigentasks, and pinv overfits the more, the more nodes it has."""
+    return "relative" if method == "relative" else "ridge"
+
+
+def _fitted(task: LearningTask, method: str, features: Floats, rho: float = np.nan) -> Baseline:
+    prediction = task.fit(method, features)(features)
+    return Baseline(task.scores(prediction), prediction, features.shape[1], rho)
+
+
+def _machines(
+    task: LearningTask, inputs: Floats, nodes: int, method: str, seed: int
+) -> dict[str, Baseline]:
     found = {}
     for name, bias in (("elm", False), ("elm_bias", True)):
-        machine = _typical_machine(task, inputs, nodes, bias, regularised, seed)
-        found[name] = fitted(machine(inputs), machine.rho)
-    found["linear"] = fitted(inputs)
-    if in_time and task.series is not None:
-        found["last_value"] = last_value(task, task.series)
-        found["echo_state"] = echo_state(task, task.series, nodes, regularised, seed)
+        machine = _typical_machine(task, inputs, nodes, bias, method, seed)
+        found[name] = _fitted(task, method, machine(inputs), machine.rho)
+    return found
 
+
+def _table(found: dict[str, Baseline]) -> xr.Dataset:
     each = found.values()
     scores = {name: np.array([b.scores[name] for b in each]) for name in found["linear"].scores}
     variables: dict[str, Any] = {name: (("baseline", "split"), a) for name, a in scores.items()}
     variables["n_features"] = "baseline", [b.n_features for b in each]
     variables["rho"] = "baseline", [b.rho for b in each]
-    variables["prediction"] = over_inputs("baseline", [b.prediction for b in each])
     return xr.Dataset(
         {f"baseline_{name}": values for name, values in variables.items()},
         {"baseline": list(found), "split": list(SPLITS)},

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from photonqrc.analysis.readout.baselines import MOST_NODES, over_inputs, score_baselines
+from photonqrc.analysis.readout.baselines import baseline_curves, over_inputs
 from photonqrc.analysis.readout.eigentask_fit import ShotNoise
 from photonqrc.analysis.readout.features import feature_table, training_noise
 from photonqrc.analysis.readout.methods import for_exact_features, resolve_method
@@ -75,11 +75,7 @@ def score_curves(
         curves = curves.assign_coords(input=table.inputs)
 
     if baselines:
-        nodes = [min(width, MOST_NODES) for width in widths]
-        tables = {n: score_baselines(task, n, method, seed, in_time=False) for n in set(nodes)}
-        if tables[nodes[0]]:
-            scored = [tables[n].drop_vars("baseline_prediction") for n in nodes]
-            curves.update(xr.concat(scored, "n_features"))
+        curves.update(baseline_curves(task, widths, method, seed))
     if model is not None:
         values = model.values[np.isin(model.inputs, table.inputs)]
         limit, widest = _against_width(task, values, widths, for_exact_features(method), None)
