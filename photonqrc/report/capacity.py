@@ -30,7 +30,7 @@ def capacity_section(run: Run, features: str, judge_shots: bool) -> Section:
             rows += _add_delay(section, delay_capacity(run, features=features))
     with section.if_possible("Memory capacity"):
         rows.append(_add_memory(section, memory_against_shots(run, features=features)))
-    unknown = Finding("More shots", "The run is too small to tell whether they would help.", False)
+    unknown = Finding("More shots", "This page cannot tell whether more shots would help.")
     with section.if_possible("Resolvable capacity", unknown if judge_shots else None):
         resolvable = resolvable_capacity(run, features=features)
         rows.append(_add_resolvable(section, resolvable))
@@ -46,13 +46,15 @@ def capacity_section(run: Run, features: str, judge_shots: bool) -> Section:
 def _gain_from_shots(resolvable: xr.Dataset) -> str:
     """Each eigentask that is part noise would gain from more shots."""
     capacity, shots = resolvable["capacity"].item(), int(resolvable["shots"])
-    most = 1 + int((~resolvable["dropped"]).sum())
+    most, first = resolvable.sizes["eigentask"], ""
+    if resolvable["features_left_out"]:
+        first = f"first {int(resolvable['n_features']):,} "
     said = (
-        f"With {shots:,} shots per input, the features give {capacity:.1f} independent functions "
-        f"of the input above shot noise, out of at most {most:,}."
+        f"With {shots:,} shots per input, the {first}features give {capacity:.1f} independent "
+        f"functions of the input above shot noise, out of at most {most:,}."
     )
     if capacity > NEARLY_ALL * most:
-        return f"{said} More shots would add little."
+        return f"{said} More shots would add little{' to those' * bool(first)}."
     fewer = resolvable["curve"].sel(at_shots=shots / 10, method="nearest")
     if NEARLY_ALL * capacity > fewer.item():
         return (
@@ -91,8 +93,8 @@ def _rows(measure: str, result: xr.Dataset, unit: str) -> list[list[object]]:
 def _add_memory(section: Section, curve: xr.Dataset) -> list[object]:
     section.add_plot(
         figure_of(draw_memory, curve),
-        "Random labels are learnt from one set of shots and recalled from another, so the curve "
-        "ends at half of those stored. The band spans the quartiles over sets of inputs.",
+        "Memory capacity: random labels are learnt from one set of shots and recalled from "
+        "another, so the curve ends at half of the shots. The band spans the quartiles.",
     )
     last = curve.isel(shots=-1)
     at_least = "at least " if last["lower_bound"] else ""
@@ -113,8 +115,8 @@ def _add_resolvable(section: Section, result: xr.Dataset) -> list[object]:
     )
     bound = f"{int(result['n_features']) + 1:,} functions"
     section.paragraphs.append(
-        "Resolvable capacity is corrected for the finite number of inputs. The published formula "
-        f"gives {result['capacity_uncorrected'].item():.1f} without that."
+        "Resolvable capacity is corrected for the finite number of inputs. Without the correction, "
+        f"as in the published formula, it is {result['capacity_uncorrected'].item():.1f}."
     )
     section.notes += left_out_note("Resolvable", result)
     return ["resolvable", f"{capacity:.1f} functions", bound, shots]

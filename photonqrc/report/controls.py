@@ -9,7 +9,7 @@ from photonqrc.analysis.readout.twin_shots import pulses_behind
 from photonqrc.errors import LimitError
 from photonqrc.model.sampling import sampling_cost
 from photonqrc.report.figures import figure_of
-from photonqrc.report.findings import find_controls
+from photonqrc.report.findings import find_controls, shots_per_input
 from photonqrc.report.plots.readout import draw_scores
 from photonqrc.report.section import Finding, Section
 from photonqrc.run import Run
@@ -22,10 +22,11 @@ SECONDS_PER_PRODUCT = 3e-10
 IN_FULL = "`photonqrc train RUN --controls` gives them"
 
 
-def controls_section(run: Run, method: str, features: str = "moments") -> Section:
+def controls_section(
+    run: Run, method: str, features: str = "moments", twin_holds: bool = True
+) -> Section:
     section = Section("Controls")
-    unknown = "This page cannot tell whether classical light would do as well: Controls says why."
-    lacking = Finding("Controls", unknown, caution=False)
+    lacking = Finding("Controls", "This page cannot tell whether classical light would do as well.")
     with section.if_possible("The same experiment with classical light", lacking):
         shots = _affordable_shots(run, features)
         result = train(
@@ -37,16 +38,20 @@ def controls_section(run: Run, method: str, features: str = "moments") -> Sectio
             controls=True,
             progress=False,
         )
-        find_controls(section, run, result, fewer_shots=shots is not None)
+        find_controls(section, run, result, shots is not None, twin_holds)
         facts = result.attrs
         split = "test" if facts["inputs_test"] > facts["inputs_test_seen"] else "train"
         brightness = "of the same mean photon number in each beam"
         if run.setup.record.design is not None:
             brightness = "that is designed as the reservoir was"
+        if run.profile.single_photons:
+            brightness += ", and with photons that do not interfere"
+        # Light of other statistics passes a selection by photons more or less often.
+        budget = "as many pulses as the reservoir" if run.viewed.photons else shots_per_input(facts)
         section.paragraphs.append(
-            f"The experiment is repeated on the run's twin, with classical light {brightness}. "
-            f"Each light has the same inputs, split and features, {facts['shots']:,} shots per "
-            f"input, and its own {method} readout."
+            "The experiment is repeated on a model of the chip (its twin), with classical light "
+            f"{brightness}. Each control has the same inputs, split and features, {budget}, and "
+            f"its own {method} readout."
         )
         section.add_table(list(score_rows(result.sel(split=[split]))), headed=True)
         if shots is not None:

@@ -18,6 +18,7 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE
 GREY, BLACK = "#808080", "#222222"
 LONGEST_LABEL = 24
+POINTS_DRAWN = 2_000
 #: Of one plot, in inches.
 USUAL, WIDE = (4.8, 3.3), (10.0, 3.7)
 SHOTS = "shots per input"

@@ -13,7 +13,7 @@ from photonqrc.run import Run
 
 def drift_section(run: Run) -> Section:
     section = Section("Drift")
-    unknown = Finding("Chip", "Drift could not be measured.", caution=False)
+    unknown = Finding("Chip", "Drift could not be measured.")
     with section.if_possible("Drift", unknown):
         result = drift(run)
         steady = not result["drifted"] and result["p_value"].notnull()

@@ -37,9 +37,8 @@ def features_section(run: Run, kind: str) -> Section:
         some = "The" if len(drawn) == features.sizes["feature"] else f"{len(drawn)} of the"
         section.add_plot(
             figure_of(draw_features, typical, size=WIDE),
-            f"{some} {features.sizes['feature']:,} features of input {number}, which is of "
-            f"median brightness, from {int(typical['shots']):,} shots. Bars are one standard "
-            "error.",
+            f"{some} {features.sizes['feature']:,} features of a typical input (number {number}), "
+            f"from {int(typical['shots']):,} shots. Bars are one standard error.",
         )
     return section
 
@@ -54,6 +53,9 @@ def _by_order(features: xr.Dataset) -> list[list[object]]:
         cells = has_shots[:, None] & (orders == order)
         tables = (features[name].values[cells] for name in ("mean", "stderr"))
         medians = [np.median(table, overwrite_input=True) for table in tables]
+        if not medians[1]:
+            rows.append([order, np.count_nonzero(orders == order), "too few photons", "", "", ""])
+            continue
         marks = features["resolved"].values, features["events"].values == 0
         shares = [f"{each[cells].mean():.1%}" for each in marks]
         rows.append([order, np.count_nonzero(orders == order), *medians, *shares])

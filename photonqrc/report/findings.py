@@ -28,12 +28,14 @@ RIVALS = {
     "distinguishable": "distinguishable photons",
     "no_interferometer": "coherent light with no interferometer",
     "network": "a trained network of the same size",
+    "mean": "always predicting the training mean",
+    "commonest": "always predicting the commonest label",
 }
 VERDICTS: dict[Verdict, str] = {
-    "worse": "is worse than",
-    "within noise": "is within the noise of",
-    "too few": "cannot be ranked, on so few independent test inputs, against",
-    "better": "is better than",
+    "worse": "{} is worse than {}.",
+    "within noise": "{} is not clearly different from {}.",
+    "too few": "there are too few independent test inputs to rank {} against {}.",
+    "better": "{} is better than {}.",
 }
 
 
@@ -72,13 +74,15 @@ class Judge:
             return "too few"
         return compare_predictions(self.task, self._table(ours), self._table(theirs))
 
-    def ranking(self, ours: Any, rivals: Mapping[str, tuple[Any, float]]) -> str:
-        """The predicate of a sentence, from each rival's prediction and score."""
+    def ranking(self, who: str, ours: Any, rivals: Mapping[str, tuple[Any, float]]) -> str:
+        """A sentence for each verdict, from each rival's prediction and score."""
         named: dict[Verdict, list[str]] = {verdict: [] for verdict in VERDICTS}
         for name, (theirs, score) in sorted(rivals.items(), key=lambda each: -each[1][1]):
             if np.isfinite(score):
                 named[self.verdict(ours, theirs)].append(f"{RIVALS[name]} ({self.text(score)})")
-        return ". It ".join(f"{VERDICTS[v]} {listed(each)}" for v, each in named.items() if each)
+        found = enumerate((VERDICTS[v], listed(each)) for v, each in named.items() if each)
+        sentences = (form.format("it" if k else who, names) for k, (form, names) in found)
+        return " ".join(each[0].upper() + each[1:] for each in sentences)
 
     def _table(self, prediction: Any) -> NDArray[Any]:
         return np.asarray(prediction).reshape(self.task.truth.shape)
@@ -86,6 +90,13 @@ class Judge:
 
 def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def shots_per_input(facts: Mapping[str, Any]) -> str:
+    """From the attributes of a result of `train`."""
+    median = "a median of " * (facts["shots_fewest"] < facts["shots"])
+    kept = "post-selected " * ("post_selection" in facts)
+    return f"{median}{counted(facts['shots'], kept + 'shot')} per input"
 
 
 def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
@@ -108,14 +119,12 @@ def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
     section.find(
         "Score",
         f"The reservoir's {judge.measure}{f', averaged over {targets} targets,' * (targets > 1)} "
-        f"is {judge.text(score)}{interval} on {rows}, with {counted(facts['shots'], 'shot')} per "
-        "input.",
+        f"is {judge.text(score)}{interval} on {rows}, with {shots_per_input(facts)}.",
     )
     guess = blind_guess(judge.task)
-    if (verdict := judge.verdict(ours, guess)) != "better":
-        what = "mean" if name == "r2" else "commonest label"
-        said = f"{VERDICTS[verdict]} always guessing the {what} of the training inputs"
-        section.find("Score", f"That {said} ({judge.text(judge.score(guess))}).", caution=True)
+    if judge.verdict(ours, guess) != "better":
+        blind = {"mean" if name == "r2" else "commonest": (guess, judge.score(guess))}
+        section.find("Score", judge.ranking("that", ours, blind), caution=True)
     for note in facts["notes"].splitlines():
         if "paper's relative error" not in note:
             section.find("Score", note)
@@ -124,13 +133,15 @@ def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
         for key, part in baselines_of(result)
     }
     if rivals:
-        said = f"Among classical models of the same inputs, it {judge.ranking(ours, rivals)}."
+        said = judge.ranking("the reservoir", ours, rivals)
     else:
         said = "There is no classical model to compare with: the run has no input values for one."
     section.find("Baselines", said)
 
 
-def find_controls(section: Section, run: Run, result: xr.Dataset, fewer_shots: bool) -> None:
+def find_controls(
+    section: Section, run: Run, result: xr.Dataset, fewer_shots: bool, twin_holds: bool
+) -> None:
     """The controls are simulated, so on a real chip their fair rival is the twin's own light."""
     judge = Judge.of(run, result)
     rivals = {k: (p["prediction"], judge.score(p["prediction"])) for k, p in controls_in(result)}
@@ -138,11 +149,14 @@ def find_controls(section: Section, run: Run, result: xr.Dataset, fewer_shots: b
     ours, score = rivals.pop("twin", (result["prediction"], judge.score(result["prediction"])))
     if not np.isfinite(score):
         return
-    where = "Simulated on the chip's twin" if on_twin else "On the same simulated chip"
+    who = "the simulated reservoir" if on_twin else "the reservoir"
+    who += f" ({judge.text(score)})" * (on_twin or fewer_shots)
+    section.find("Controls", judge.ranking(who, ours, rivals))
     if fewer_shots:
-        where += f", with only {counted(result.attrs['shots'], 'shot')} per input to save time"
-    who = "the run's own light" + f" ({judge.text(score)})" * (on_twin or fewer_shots)
-    section.find("Controls", f"{where}, {who} {judge.ranking(ours, rivals)}.")
+        section.find("Controls", f"To save time, this uses only {shots_per_input(result.attrs)}.")
+    if not twin_holds:
+        said = "The shots do not confirm the model of the chip, so this may not hold on the chip."
+        section.find("Controls", said)
 
 
 def find_gain_from_shots(
@@ -162,17 +176,19 @@ def find_gain_from_shots(
         answers: dict[Verdict, str] = {
             "better": "More shots would help",
             "worse": "More shots alone would not help this readout",
-            "within noise": "The test shows no clear gain from more shots",
-            "too few": "The test is too small to tell whether more shots would help",
+            "within noise": "Any gain from more shots is too small for this test set to confirm",
+            "too few": "The test set is too small to tell whether more shots would help",
         }
+        best = judge.text(judge.score(limit))
+        change = f"stay at {best}" if best == present else f"go from {present} to {best}"
         said = (
-            f"{answers[judge.verdict(limit, now)]}: with exact features, the limit of unlimited "
-            f"shots, the {measure} goes from {present} to {judge.text(judge.score(limit))}."
+            f"{answers[judge.verdict(limit, now)]}: with unlimited shots (exact features), the "
+            f"{measure} would {change}."
         )
     elif len(fewer):
         before = curves["widest_prediction"].sel(shots=fewer[-1])
         verdict = judge.verdict(now, before)
-        answer = "The test does not show whether more shots would help"
+        answer = "It is not clear whether more shots would help"
         if verdict == "better":
             answer = "More shots may help, since the score was still rising"
         said = (
@@ -181,4 +197,6 @@ def find_gain_from_shots(
         )
     else:
         said = "There are too few shots to tell how much more of them would help."
+    if left_out := result.sizes["input"] - curves.sizes["input"]:
+        said += f" This leaves out the {counted(left_out, 'input')} with the fewest shots."
     section.find("More shots", said)

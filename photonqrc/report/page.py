@@ -11,6 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from photonqrc.acquisition.status import run_info
 from photonqrc.analysis.readout.methods import resolve_method
+from photonqrc.counts.set_aside import ExclusionWarning
 from photonqrc.errors import InputError
 from photonqrc.feature_sets.choice import kind_of
 from photonqrc.outputs import check_output, writing_output
@@ -68,6 +69,8 @@ def write_report(
     ):
         # The browser sets the plots' text, in any script that it has a font for.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        # The page itself says what is left out.
+        warnings.simplefilter("ignore", ExclusionWarning)
         sections, analyses = [provenance_section(run, facts), *left_out_sections(run)], []
         for section in _analyses(run, method, features) if run.shots_kept.any() else ():
             analyses.append(section)
@@ -112,13 +115,15 @@ def _analyses(run: Run, method: str, features: str) -> Iterator[Section]:
     if "reference" in run.setup.circuit_role:
         from photonqrc.report.drift import drift_section
 
-        yield drift_section(run)
+        yield (drift := drift_section(run))
+        twin_holds &= not drift.badge
     yield photons_section(run)
     yield features_section(run, features)
     yield (readout := readout_section(run, method, features, twin_holds))
     if readout.tables:
-        yield controls_section(run, method, features)
-    yield capacity_section(run, features, judge_shots=not readout.tables)
+        yield controls_section(run, method, features, twin_holds)
+    judged = any(finding.topic == "More shots" for finding in readout.findings)
+    yield capacity_section(run, features, judge_shots=not judged)
 
 
 def _as_shared(run: Run, name: str) -> Run:

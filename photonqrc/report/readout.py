@@ -10,8 +10,9 @@ from photonqrc.analysis.readout.curves import score_curves
 from photonqrc.analysis.readout.score_table import score_tables
 from photonqrc.analysis.readout.train import train
 from photonqrc.report.figures import figure_of
-from photonqrc.report.findings import find_gain_from_shots, find_score
+from photonqrc.report.findings import find_gain_from_shots, find_score, shots_per_input
 from photonqrc.report.plots.readout import (
+    ERROR_TITLES,
     draw_confusion,
     draw_error_against_features,
     draw_error_against_shots,
@@ -32,58 +33,67 @@ WIDTHS_DRAWN, WIDTHS_IF_MANY, MANY_INPUTS = 6, 4, 10_000
 def readout_section(run: Run, method: str, features: str, twin_holds: bool) -> Section:
     """`twin_holds` if exact features describe the chip that took the shots."""
     section = Section("Readout")
-    why = "the run has no targets" if run.examples.targets is None else "Readout says why"
-    lacking = Finding("Score", f"No readout was trained, so there is no score: {why}.", False)
-    result = None
-    with section.if_possible("A readout", lacking):
-        result = train(run, method=method, features=features)
-    if result is not None:
-        find_score(section, run, result)
-        facts = result.attrs
-        tested = facts["inputs_test"] - facts["inputs_test_seen"]
-        section.paragraphs.append(
-            f"The {method} readout on {facts['n_features']:,} features from {facts['shots']:,} "
-            f"shots per input, fitted to {facts['inputs_train']:,} inputs and tested on "
-            f"{tested:,} others."
+    if run.examples.targets is None:
+        section.find("Score", "The run has no targets, so there is no score.")
+        section.notes.append(
+            "The run has no targets, so no readout is trained. `photonqrc train RUN --targets FILE "
+            "--target COLUMN` trains one on targets from a table."
         )
-        for table in score_tables(result):
-            section.add_table(table, headed=True)
-        if "baseline" in result.coords:
-            section.paragraphs.append(
-                "The classical models see the same inputs, free of noise, through the same "
-                "readout. The paper's extreme learning machine (ELM) has no biases, so it is odd "
-                "in its inputs; the one with biases is the stronger opponent."
-            )
-        series = run.examples.series
+        return section
+    result = None
+    with section.if_possible("A readout", Finding("Score", "There is no score.", caution=True)):
+        result = train(run, method=method, features=features)
+    if result is None:
+        return section
+    find_score(section, run, result)
+    facts = result.attrs
+    tested = facts["inputs_test"] - facts["inputs_test_seen"]
+    section.paragraphs.append(
+        f"The {method} readout is fitted to {counted(facts['inputs_train'], 'input')} and tested "
+        f"on {tested:,} more. It sees {counted(facts['n_features'], 'feature')} ({features}), "
+        f"from {shots_per_input(facts)}."
+    )
+    if share := facts.get("share_outside"):
+        said = f"{100 * share:.3g}% of the shots gave another pattern, which no feature counts."
+        section.paragraphs.append(said)
+    for table in score_tables(result):
+        section.add_table(table, headed=True)
+    if "baseline" in result.coords:
+        section.paragraphs.append(
+            "The baselines are classical models of the same inputs, with no shot noise. An extreme "
+            "learning machine (ELM) is a random hidden layer with a linear readout. The paper's "
+            "has no biases, which usually makes it the weaker of the two."
+        )
+    series = run.examples.series
+    if series is not None:
+        section.paragraphs.append(
+            "The linear fit and the ELMs see the same window. The echo state network is given "
+            "one step at a time, and is tuned on the training rows. The last value is the "
+            f"target's own, {counted(max(series.horizon, 1), 'step')} earlier."
+        )
+    section.notes += facts["notes"].splitlines()
+    split = "test" if tested else "train"
+    if "confusion" in result:
+        _add_confusion(section, result, split)
         if series is not None:
-            section.paragraphs.append(
-                "The linear fit and the ELMs see the same window. The echo state network is given "
-                "one step at a time, and is tuned on the training rows. The last value is the "
-                f"target's own, {counted(max(series.horizon, 1), 'step')} earlier."
-            )
-        section.notes += facts["notes"].splitlines()
-        split = "test" if tested else "train"
-        if "confusion" in result:
-            _add_confusion(section, result, split)
+            _add_time_plots(section, result, facts["target_name"])
+    else:
+        section.paragraphs.append(
+            "scaled_mse is the mean squared error over the target's variance, which most "
+            "authors call NMSE. The paper's relative error (nmse) divides each squared error "
+            "by that target's own square, so a few small targets can dominate it."
+        )
+        for target in range(min(TARGETS_DRAWN, result.sizes["target"])):
+            part, name = result.isel(target=target), result.target.values[target]
             if series is not None:
-                _add_time_plots(section, result, facts["target_name"])
-        else:
-            section.paragraphs.append(
-                "scaled_mse is the mean squared error over the target's variance, which most "
-                "authors call NMSE. The paper's relative error (nmse) divides each squared error "
-                "by that target's own square, so a few small targets can dominate it."
+                _add_time_plots(section, part, name)
+            section.add_plot(
+                figure_of(draw_prediction, part), f"Prediction against truth, for {name}."
             )
-            for target in range(min(TARGETS_DRAWN, result.sizes["target"])):
-                part, name = result.isel(target=target), result.target.values[target]
-                if series is not None:
-                    _add_time_plots(section, part, name)
-                section.add_plot(
-                    figure_of(draw_prediction, part), f"Prediction against truth, for {name}."
-                )
-        with section.if_possible("The error against features and shots"):
-            curves = _curves(section, run, result, features)
-            find_gain_from_shots(section, run, result, curves, twin_holds)
-            _add_curves(section, curves)
+    with section.if_possible("The error against features and shots"):
+        curves = _curves(section, run, result, features)
+        find_gain_from_shots(section, run, result, curves, twin_holds)
+        _add_curves(section, curves)
     return section
 
 
@@ -143,10 +153,10 @@ def _add_curves(section: Section, curves: xr.Dataset) -> None:
     for score in scores:
         section.add_plot(
             figure_of(draw_error_against_features, curves, score),
-            "The error against the number of features that the readout sees.",
+            f"The error ({ERROR_TITLES[score]}) against the number of features.",
         )
     if set(scores) - {"nmse"}:
         section.add_plot(
             figure_of(draw_error_against_shots, curves),
-            "The error with all features, against the shots that they are estimated from.",
+            "The error with all features, against the shots per input.",
         )

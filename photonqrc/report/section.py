@@ -19,7 +19,7 @@ class Finding(NamedTuple):
     topic: Topic
     text: str
     #: Whether something is wrong.
-    caution: bool
+    caution: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,14 @@ class Section:
     def if_possible(self, what: str, finding: Finding | None = None) -> Iterator[None]:
         """Where the run does not allow an analysis, say why in its place. Damage still raises.
 
-        The `finding` then tells the reader of the opening what the page cannot say.
+        The opening then has the `finding`, with the same reason.
         """
         try:
             yield
         except InputError as refusal:
             self.notes.append(f"{what}: not shown. {refusal}")
-            self.findings += [finding] if finding else []
+            if finding:
+                self.findings.append(finding._replace(text=f"{finding.text} {refusal}"))
 
 
 def opening(sections: Sequence[Section]) -> list[Finding]:

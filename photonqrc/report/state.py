@@ -11,6 +11,8 @@ from photonqrc.wording import counted
 
 #: A detector that never fired is named only where a typical one counted this many.
 TYPICAL_COUNTS = 30
+#: A few test inputs always lie outside the training range. The set-up gives their number.
+MANY_CLIPPED = 0.05
 
 
 def find_chip(section: Section, run: Run, facts: dict[str, Any]) -> None:
@@ -51,12 +53,9 @@ def find_data(section: Section, run: Run, facts: dict[str, Any]) -> None:
             section.find("Data", facts[key])
     if condition := facts.get("post_selection"):
         share = facts.get("overall_yield")
-        passed = f"{100 * share:.3g}% of pulses gave one" if share and share > 0 else ""
-        said = (
-            f"The shots are post-selected on {condition}, and {passed or 'the yield is unknown'}."
-        )
-        section.find("Data", said)
-    if clipped := facts["inputs_clipped"]:
+        passed = f"{100 * share:.3g}% of the pulses" if share and share > 0 else "unknown"
+        section.find("Data", f"The shots are post-selected on {condition}. The yield is {passed}.")
+    if (clipped := facts["inputs_clipped"]) > MANY_CLIPPED * facts["inputs"]:
         said = f"The encoding clipped {counted(clipped, 'input')} to the edge of its range."
         section.find("Data", said)
     if (design := facts["design"]) and design["parameters"]:

@@ -41,7 +41,7 @@ def tags_section(run: Run) -> Section:
     notes = (note.removeprefix(_PREFIX) for note in provenance["notes"] if note.startswith(_PREFIX))
     section.notes += [note[0].upper() + note[1:] for note in notes]
     if section.notes:
-        said = f"Read the {counted(len(section.notes), 'note')} under Time tags on the timing."
+        said = f"The section Time tags has {counted(len(section.notes), 'note')} on the timing."
         section.find("Chip", said)
     return section
 

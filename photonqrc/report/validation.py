@@ -15,7 +15,7 @@ BADGES = {CHANGED: "the chip has changed", MODEL_LACKS: "the model lacks somethi
 
 def validation_section(run: Run) -> Section:
     section = Section("Validation")
-    unchecked = "The shots could not be checked against the chip's twin: Validation says why."
+    unchecked = "The shots could not be checked against a model of the chip."
     with section.if_possible("Validation", Finding("Chip", unchecked, caution=True)):
         result = validate(run)
         section.find("Chip", _verdict(result), caution=result.verdict != "consistent")

@@ -36,6 +36,14 @@ def run(target="numbers"):
 
 
 @cache
+def photons():
+    """Two photons in four modes, of which each survives half of the time."""
+    chip = CHIP | {"modes": 4, "mesh": {}, "transmission": {"input": 0.5}}
+    chip |= {"sources": {"kind": "single-photon", "ports": [0, 2]}, "detectors": {"min_photons": 2}}
+    return qrc.Reservoir(chip, seed=1).run(X, Y, shots=20_000)
+
+
+@cache
 def _temporary():
     return TemporaryDirectory()
 
@@ -89,6 +97,9 @@ RESULTS = {
     "delay": (lambda: qrc.delay_capacity(run("series")), "delay"),
     "features": (lambda: run().features(), "features"),
     "exact": (lambda: run().exact(), "features"),
+    "post-selected": (photons, "photons modes features shots yield"),
+    "yields": (lambda: photons().yields(), "yield"),
+    "patterns": (lambda: photons().features(features="patterns"), "features"),
     "validate": (lambda: qrc.validate(on_a_chip()), "cumulants totals"),
     "drift": (lambda: qrc.drift(on_a_chip()), "drift"),
     "history": (_history, "transmission dark_counts"),

@@ -71,7 +71,7 @@ def test_what_a_run_does_not_allow_is_said_in_its_place(tmp_path):
     run = qrc.import_shots([tmp_path / "shots.npy"], tmp_path / "run.zarr")
     page = qrc.write_report(run).read_text(encoding="utf-8")
     assert "100.0% of shots are empty" in page
-    assert "A readout: not shown." in page
+    assert "Processing capacity: not shown." in page
 
 
 def test_a_damaged_run_gets_no_report(tmp_path):

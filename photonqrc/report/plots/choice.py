@@ -59,6 +59,7 @@ KINDS: list[tuple[str, str, Callable[[Axes, xr.Dataset], None]]] = [
     ("delay", "delay curve r2 inputs_correlated", capacity.draw_memory_curve),
     ("features", "input feature mean stderr resolved", counts.draw_features),
     ("features", "input feature model", counts.draw_features),
+    ("yield", "input yield", counts.draw_yields),
     ("cumulants", "order slope feature_order cumulant twin_cumulant", chip.draw_cumulants),
     ("totals", "total shots_by_total twin_by_total", chip.draw_totals_against_twin),
     ("drift", "time feature rate rate_stderr mean_rate feature_p_value", chip.draw_drift),
@@ -68,7 +69,8 @@ KINDS: list[tuple[str, str, Callable[[Axes, xr.Dataset], None]]] = [
 ]
 PLOTTED = (
     "a run, or the result of train, predict, score_curves, a capacity, run.features, run.exact, "
-    "validate, drift, calibration_history, shots_from_tags, plan, design, sweep or compare_runs"
+    "run.yields, validate, drift, calibration_history, shots_from_tags, plan, design, sweep or "
+    "compare_runs"
 )
 
 
@@ -76,10 +78,10 @@ def plot(result: Any, ax: Axes | None = None, *, kind: str | None = None) -> Axe
     """Draw a result on the axes `ax`, or on a new pyplot figure, and return the axes.
 
     `result` is a run, or what `train`, `predict`, `score_curves`, a capacity, `run.features`,
-    `run.exact`, `validate`, `drift`, `calibration_history`, `shots_from_tags`, `plan`, `design`,
-    `sweep` or `compare_runs` gave. It may have been saved and opened again, or selected from, as in
-    `result.sel(target="y")`. Where it has several plots, `kind` chooses; an unknown kind is refused
-    with the list of them. The report's plots are drawn by the same functions.
+    `run.exact`, `run.yields`, `validate`, `drift`, `calibration_history`, `shots_from_tags`,
+    `plan`, `design`, `sweep` or `compare_runs` gave. It may have been saved and opened again, or
+    selected from, as in `result.sel(target="y")`. Where it has several plots, `kind` chooses; an
+    unknown kind is refused with the list of them. The report is drawn by the same functions.
 
     >>> from matplotlib.figure import Figure
     >>> counts = qrc.Counts.from_shots([[0, 1], [2, 1], [0, 0]])
@@ -189,6 +191,8 @@ def _of_run(run: Run) -> Plots:
     run.require_shots()
     plots: Plots = {"photons": photons, "modes": partial(counts.draw_modes, run=run)}
     plots |= {"features": features, "shots": partial(counts.draw_shots_used, run=run)}
+    if run.post_selection():
+        plots["yield"] = lambda axes: counts.draw_yields(axes, run.yields())
     record = run.setup.record
     if "time_tags" in record.provenance:
         summary: Any = record.provenance["time_tags"]

@@ -9,7 +9,17 @@ from photonqrc.counts.table import BlockSource
 from photonqrc.counts.tally import tallied
 from photonqrc.errors import InputError
 from photonqrc.feature_sets.base import FeatureSet
-from photonqrc.report.drawing import BLACK, BLUE, GREY, ORANGE, SKY, along, column, whole_ticks
+from photonqrc.report.drawing import (
+    BLACK,
+    BLUE,
+    GREY,
+    ORANGE,
+    POINTS_DRAWN,
+    SKY,
+    along,
+    column,
+    whole_ticks,
+)
 from photonqrc.run import Run
 
 FEATURES_DRAWN = 64
@@ -37,6 +47,17 @@ def draw_totals(axes: Axes, share: Floats, unit: str) -> None:
     seen = np.flatnonzero(share)
     axes.set(xlabel=f"{unit} in a shot", ylabel="share of shots", yscale="log")
     axes.bar(seen, share[seen], color=BLUE)
+    axes.set(xlim=(seen[0] - 1, seen[-1] + 1), ylim=(share[seen].min() / 3, 1.2))
+    whole_ticks(axes.xaxis)
+
+
+def draw_yields(axes: Axes, yields: xr.Dataset) -> None:
+    """`Run.yields`."""
+    inputs, shares = column(yields, "input"), column(yields, "yield")
+    rows = slice(None, None, 1 + len(inputs) // POINTS_DRAWN)
+    axes.plot(inputs[rows], 100 * shares[rows], ".", color=BLUE)
+    axes.set(xlabel="input", ylabel="yield, in % of the pulses")
+    axes.set_ylim(0, 110 * np.nan_to_num(shares).max() or 100)
     whole_ticks(axes.xaxis)
 
 
@@ -74,11 +95,14 @@ def typical_input(features: xr.Dataset) -> xr.Dataset:
 
 
 def features_drawn(features: xr.Dataset) -> Ints:
-    """All, or some of each order."""
+    """All, or some of each order. Those that no shot can fire have no error, and are left out."""
     orders = _orders(features)
-    if len(orders) <= FEATURES_DRAWN:
-        return np.arange(len(orders))
-    groups = [np.flatnonzero(orders == order) for order in np.unique(orders)]
+    shown = np.arange(len(orders))
+    if "stderr" in features and (possible := column(features, "stderr") != 0).any():
+        shown = shown[possible]
+    if len(shown) <= FEATURES_DRAWN:
+        return shown
+    groups = [shown[orders[shown] == order] for order in np.unique(orders[shown])]
     each = max(1, FEATURES_DRAWN // len(groups))
     return np.concatenate([group[:: -(-len(group) // each)] for group in groups])
 
@@ -104,7 +128,7 @@ def draw_features(axes: Axes, features: xr.Dataset) -> None:
             if rows.any():
                 axes.errorbar(place[rows], mean[rows], error[rows], fmt="o", c=colour, label=label)
         if (unseen := mean == 0).any():
-            label = "never fired: its error"
+            label = "never fired (error bar)"
             axes.plot(place[unseen], error[unseen], "v", color=ORANGE, label=label)
         floors = [each / 4 for each in np.where(mean > 0, mean, error) if each > 0]
     if "model" in features and (shown := (model := column(features, "model")[drawn]) > 0).any():

@@ -12,6 +12,7 @@ from photonqrc.report.drawing import (
     GREEN,
     GREY,
     ORANGE,
+    POINTS_DRAWN,
     PURPLE,
     RED,
     SHOTS,
@@ -23,7 +24,6 @@ from photonqrc.report.drawing import (
     whole_ticks,
 )
 
-POINTS_DRAWN = 2_000
 DEPTHS_DRAWN = 5
 LABELS_NAMED, CELLS_NUMBERED = 30, 10
 PART_COLOURS: dict[str, ColorType] = {
