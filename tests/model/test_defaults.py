@@ -134,11 +134,11 @@ def test_digits_are_learnt_through_the_phases_of_a_wide_mesh():
     assert readout.score(features[1::2], y[1:600:2]) > 0.93
 
 
-@pytest.mark.parametrize(("strong", "kept"), [(3, 12), (30, 22)])
+@pytest.mark.parametrize(("strong", "kept"), [(3, 12), (30, 21)])
 def test_weak_components_drive_no_phase(strong, kept):
     rng = np.random.default_rng(0)
     white, turn = (np.linalg.qr(rng.normal(size=(rows, 60)))[0] for rows in (400, 60))
-    rows = white * np.where(np.arange(60) < strong, 1, 0.05) @ turn
+    rows = white * np.where(np.arange(60) < strong, np.linspace(1.1, 1, 60), 0.05) @ turn
     chip = {"driver": "simulator", "modes": 10}
     matrix = fitted(chip, rows, kind="phase", scaling="shared").state["input_matrix"]
     assert len(matrix) == 45 and np.linalg.matrix_rank(matrix) == kept
