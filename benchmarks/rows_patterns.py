@@ -38,12 +38,13 @@ def patterns(photons, modes, inputs, given):
     settings = rng.uniform(0, 2 * np.pi, (inputs, modes * (modes - 1)))
     if given == "unitary":
         settings = unitary_group.rvs(modes, size=inputs, random_state=rng)
-    chip = {
+    profile = {
         "driver": "simulator",
         "modes": modes,
         "sources": {"kind": "single-photon", "ports": ports},
         "detectors": {"min_photons": photons},
     }
+    chip = qrc.load_profile(profile)
 
     def ours():
         return qrc.probabilities(chip, qrc.Circuits(**{given: settings}))

@@ -20,11 +20,13 @@ from photonqrc.model.sampling import sample_counts
 from photonqrc.seeds import derive_seed, new_seed
 from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.experiment import MAX_SHOTS
-from photonqrc.spec.parts import MAX_MODES, UNLIMITED
+from photonqrc.spec.parts import UNLIMITED
 from photonqrc.spec.profile import DeviceLike, DeviceProfile, load_profile
 from photonqrc.store.calibrations import twin_in_force
 
-MAX_LISTED = 1_000_000
+#: Of a list of all patterns: its length, that times the modes, and the largest total.
+MAX_LISTED, MAX_LISTED_COUNTS, MAX_TOTAL = 1_000_000, 30_000_000, 200
+_FEWER = "Bound their total with max_total, or list some, as patterns=[[1, 0, 1, ...], ...]."
 
 
 def exact(device: DeviceLike, circuits: Circuits, max_order: int | None = None) -> xr.DataArray:
@@ -43,13 +45,16 @@ def exact(device: DeviceLike, circuits: Circuits, max_order: int | None = None) 
 
 
 def probabilities(
-    device: DeviceLike, circuits: Circuits, patterns: ArrayLike | None = None
+    device: DeviceLike,
+    circuits: Circuits,
+    patterns: ArrayLike | None = None,
+    max_total: int | None = None,
 ) -> xr.DataArray:
     """The exact probabilities of whole patterns of counts, over (input, pattern).
 
     They are shares of the shots that pass `detectors.min_photons`, and the coordinate `yield` is
     the share of the pulses that do. `patterns` is (pattern, mode). Left out, it is every pattern
-    with no more counts than the chip has single-photon sources, or than its detectors can report.
+    that the chip can give, or those whose counts add up to at most `max_total`.
 
     >>> chip = {"driver": "simulator", "modes": 2, "sources": {"kind": "single-photon"}}
     >>> splitter = qrc.Circuits(unitary=np.array([[1, 1], [1, -1]]) / np.sqrt(2))
@@ -57,20 +62,26 @@ def probabilities(
     array([[0.5, 0. ]])
     """
     twin = twin_in_force(load_profile(device).fed_by(getattr(circuits, "transfer", None)))
-    listed, names = _every_pattern(*_bounds(twin)) if patterns is None else _named(twin, patterns)
+    if patterns is None:
+        listed, names = _every_pattern(*_bounds(twin, max_total))
+    elif max_total is None:
+        listed, names = _named(twin, patterns)
+    else:
+        raise InputError("Give either patterns or max_total, and not both.")
     values, kept = patterns_and_yield(twin, as_sent(twin, circuits), listed)
     coords = {"input": pd.RangeIndex(len(values)), "pattern": names, "yield": ("input", kept)}
     return xr.DataArray(values, coords, ("input", "pattern"))
 
 
-def _bounds(chip: DeviceProfile) -> tuple[int, int, int, tuple[int, ...] | None]:
+def _bounds(
+    chip: DeviceProfile, max_total: int | None
+) -> tuple[int, int, int, tuple[int, ...] | None]:
     fewest, ceiling = chip.detectors.min_photons, chip.detectors.ceiling
-    most = max(chip.n_sources, fewest) if chip.single_photons else chip.most_counts
-    if most is None or most > MAX_MODES:
-        raise InputError(
-            f'Device "{chip.name}" can give any number of photons. List the patterns that you '
-            "want, as patterns=[[1, 0, 1, ...], ...]."
-        )
+    most = chip.most_counts
+    if max_total is not None:
+        most = min(whole_number("max_total", max_total, fewest, MAX_TOTAL), most or MAX_TOTAL)
+    if most is None or most > MAX_TOTAL:
+        raise InputError(f'Device "{chip.name}" can give any number of photons. {_FEWER}')
     return chip.modes, fewest, most, ceiling and ceiling * (chip.modes // len(ceiling))
 
 
@@ -78,10 +89,13 @@ def _bounds(chip: DeviceProfile) -> tuple[int, int, int, tuple[int, ...] | None]
 def _every_pattern(
     modes: int, fewest: int, most: int, ceiling: tuple[int, ...] | None
 ) -> tuple[Patterns, pd.Index]:
-    if count_patterns(modes, fewest, most, ceiling) > MAX_LISTED:
+    listable = min(MAX_LISTED, MAX_LISTED_COUNTS // modes)
+    # One total at a time, since the patterns of a large one take long even to count.
+    totals = [*(2**k for k in range(most.bit_length())), most]
+    if any(count_patterns(modes, fewest, total, ceiling) > listable for total in totals):
         raise LimitError(
-            f"This chip has over {MAX_LISTED:,} patterns, which is the limit. List those that you "
-            "want, as patterns=[[1, 0, 1, ...], ...]."
+            f"There are over {listable:,} patterns of up to {most} counts, which is the limit on "
+            f"{modes} modes. {_FEWER}"
         )
     patterns = all_patterns(modes, fewest, most, ceiling)
     return patterns, pd.Index(pattern_names(patterns), dtype=object)

@@ -99,12 +99,12 @@ def interferometer(profile: DeviceProfile, circuits: Circuits) -> Complexes:
     ports = profile.n_ports
     if circuits.phases is None:
         matrix = np.asarray(circuits.unitary).reshape(-1, ports, ports)
+        if profile.sources.ports:
+            matrix = matrix[:, :, profile.ports]
     else:
         mesh = profile.mesh or Mesh()
         phases = true_phases(mesh, np.atleast_2d(circuits.phases), ports)
-        matrix = mesh_unitary(phases, ports, mesh.couplers, mesh.gate_transmission)
-    if profile.sources.ports:
-        matrix = matrix[:, :, profile.ports]
+        matrix = mesh_unitary(phases, ports, mesh.couplers, mesh.gate_transmission, profile.ports)
     return np.asarray(np.kron(np.eye(2)[None], matrix), complex) if profile.paired else matrix
 
 

@@ -125,9 +125,8 @@ def _given(
             )
         raise LimitError(f"{what} cannot be given for input {c}: {cause}.")
     if conditions:
-        values = values[:, 1:]
-        values /= kept[:, None]
-    return values, kept.clip(0, 1)
+        values *= 1 / kept[:, None]
+    return values[:, bool(conditions) :], kept.clip(0, 1)
 
 
 def _require_room(shape: tuple[int, int], of: str, advice: str) -> None:

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from photonqrc.arrays import Complexes, Floats
 
 TURN = 2 * np.pi
+# Keeps the work on a batch within the cache.
+_NUMBERS_AT_ONCE = 2**14
 
 
 def gate_modes(size: int) -> list[int]:
@@ -20,7 +22,10 @@ def gate_modes(size: int) -> list[int]:
 
 def wrap(phases: Floats) -> Floats:
     """Phases in [0, 2π). A tiny negative one first rounds to 2π itself, hence twice."""
-    return np.mod(np.mod(phases, TURN), TURN)
+    wrapped = np.asarray(phases + 0.0)
+    outside = (wrapped < 0) | (wrapped >= TURN)
+    wrapped[outside] = np.mod(np.mod(wrapped[outside], TURN), TURN)
+    return wrapped
 
 
 def heater_neighbours(size: int) -> Floats:
@@ -35,25 +40,63 @@ def gate_matrices(
     inner: Floats, outer: Floats, first: Floats | float = 0.5, second: Floats | float = 0.5
 ) -> Complexes:
     """(…, 2, 2): gates whose splitters have the reflectivities `first` and `second`."""
-    straight, crossed = np.sqrt((1 - first) * (1 - second)), np.sqrt(first * second)
-    early, late = 1j * np.sqrt(first * (1 - second)), 1j * np.sqrt((1 - first) * second)
-    arm, turn = np.exp(1j * inner), np.exp(1j * outer)
+    entries = _gate_entries(inner, outer, first, second)
+    return np.stack(entries, axis=-1).reshape(*np.shape(inner), 2, 2)
+
+
+def _gate_entries(
+    inner: Floats,
+    outer: Floats,
+    first: Floats | float,
+    second: Floats | float,
+    amplitude: Floats | float = 1.0,
+) -> list[Complexes]:
+    """Row by row, times the `amplitude` that a lossy gate lets through."""
+    straight = amplitude * np.sqrt((1 - first) * (1 - second))
+    crossed = amplitude * np.sqrt(first * second)
+    early = 1j * amplitude * np.sqrt(first * (1 - second))
+    late = 1j * amplitude * np.sqrt((1 - first) * second)
+    arm, turn = _phasors(inner), _phasors(outer)
     upper = [(straight * arm - crossed) * turn, early * arm + late]
-    lower = [(late * arm + early) * turn, straight - crossed * arm]
-    return np.stack(upper + lower, axis=-1).reshape(*np.shape(inner), 2, 2)
+    return [*upper, (late * arm + early) * turn, straight - crossed * arm]
+
+
+def _phasors(phases: Floats) -> Complexes:
+    """exp(iφ), from t = tan(φ/2). NumPy has vector code for that, and none for exp(iφ)."""
+    tangent = np.tan(0.5 * phases)
+    scale, phasors = 2 / (1 + tangent**2), np.empty(np.shape(phases), complex)
+    phasors.real, phasors.imag = scale - 1, scale * tangent
+    return phasors
 
 
 def mesh_unitary(
-    phases: Floats, size: int, couplers: ArrayLike = 0.5, transmission: ArrayLike = 1.0
+    phases: Floats,
+    size: int,
+    couplers: ArrayLike = 0.5,
+    transmission: ArrayLike = 1.0,
+    inputs: list[int] | None = None,
 ) -> Complexes:
-    """(circuit, phase) to (circuit, size, size). Gates that lose power leave it not unitary."""
-    first, second = np.full(phases.shape[1], couplers).reshape(-1, 2).T
-    gates = gate_matrices(phases[:, 0::2], phases[:, 1::2], first, second)
-    gates *= np.sqrt(transmission).reshape(-1, 1, 1)
-    unitary = np.tile(np.eye(size, dtype=complex), (len(phases), 1, 1))
-    for gate, top in enumerate(gate_modes(size)):
-        unitary[:, top : top + 2] = gates[:, gate] @ unitary[:, top : top + 2]
-    return unitary
+    """(circuit, phase) to (circuit, size, size), or only to the columns of some `inputs`.
+
+    Gates that lose power leave it not unitary.
+    """
+    first, second = np.full(phases.shape[1], couplers).reshape(-1, 2, 1, 1).swapaxes(0, 1)
+    amplitude = np.sqrt(transmission).reshape(-1, 1, 1)
+    start = np.eye(size, dtype=complex)[:, slice(None) if inputs is None else inputs, None]
+    found = np.empty((len(phases), *start.shape[:2]), complex)
+    step = max(16, _NUMBERS_AT_ONCE // size**2)
+    for part in (slice(k, k + step) for k in range(0, len(phases), step)):
+        # Circuits are the last axis, so that each operation runs along many of them.
+        inner, outer = (np.ascontiguousarray(phases[part, k::2].T[:, None]) for k in (0, 1))
+        entries = _gate_entries(inner, outer, first, second, amplitude)
+        light, done = start.repeat(inner.shape[2], axis=2), 0
+        for layer in range(size):
+            upper, lower = light[layer % 2 : size - 1 : 2], light[layer % 2 + 1 :: 2]
+            a, b, c, d = (entry[done : done + len(upper)] for entry in entries)
+            upper[:], lower[:] = a * upper + b * lower, c * upper + d * lower
+            done += len(upper)
+        found[part] = light.transpose(2, 0, 1)
+    return found
 
 
 def mesh_phases(unitary: Complexes) -> Floats:
