@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from photonqrc.arrays import Ints, Patterns
+from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.compiled import in_threads, kernel
 from photonqrc.counts.patterns import in_pattern_order
 from photonqrc.counts.table import BlockSource, Counts
-from photonqrc.counts.tally import COUNTS_PER_WORD, FIBONACCI, Words, as_words, tallied
+from photonqrc.counts.tally import COUNTS_PER_WORD, FIBONACCI, STRETCH, Words, as_words, tallied
 
 #: The search for common patterns holds this many, or this many bytes, or twice those asked for.
 ROOM, ROOM_BYTES = 2**17, 2**26
@@ -47,10 +47,10 @@ class PatternTable:
         return entries
 
 
-def pattern_events(source: BlockSource, patterns: Patterns) -> Ints:
-    """(circuit, pattern): the number of shots that gave each of these distinct patterns."""
+def pattern_events(source: BlockSource, patterns: Patterns) -> Floats:
+    """(circuit, pattern): the shots that gave each distinct pattern, ready to divide in place."""
     table = PatternTable(patterns, len(patterns))
-    events = np.zeros((source.n_circuits, len(patterns)), np.int64)
+    events = np.zeros((source.n_circuits, len(patterns)))
     for batch in tallied(source):
         circuits = np.array(batch.block_circuit, np.int64)
         _add_events(table.find(batch.pattern), *batch.kernel_arrays()[1:], circuits, events)
@@ -60,29 +60,35 @@ def pattern_events(source: BlockSource, patterns: Patterns) -> Ints:
 def commonest_patterns(source: BlockSource, most: int) -> tuple[Patterns, Ints]:
     """Up to `most` patterns and their shots over all circuits, from the commonest down.
 
-    A full table takes the median count off every entry, and drops those that reach 0 (Misra and
-    Gries). So it keeps every pattern with over 2 / room of the shots, and then counts them again.
+    A full table drops its rarer half (Misra and Gries), so it keeps every pattern with over
+    2 / room of the shots. One that came in after that may have `missed` some of its shots. If it
+    could be among the commonest, they are all counted again.
     """
     largest = max(2 * most, min(ROOM, ROOM_BYTES // (2 * source.modes)))
     table = PatternTable(np.empty((0, source.modes), np.int16), FIRST_ROOM)
-    shots, is_exact = np.zeros(table.room, np.int64), True
+    shots, missed = np.zeros((2, table.room), np.int64)
     for batch in tallied(source):
         done = _add_rows(table, shots, batch, 0)
         while done < len(batch.pattern):
-            cut = int(np.median(shots)) if table.room >= largest else 0
-            kept, is_exact = np.flatnonzero(shots > cut), is_exact and not cut
-            table = PatternTable(
-                table.patterns[kept], min(4 * table.room, max(table.room, largest))
+            cut = int(np.median(shots + missed)) if table.room >= largest else 0
+            kept = np.flatnonzero(shots + missed > cut)
+            room = min(8 * table.room, max(table.room, largest))
+            table, free = PatternTable(table.patterns[kept], room), (0, room - len(kept))
+            shots, missed = (
+                np.pad(shots[kept], free),
+                np.pad(missed[kept], free, constant_values=cut),
             )
-            shots = np.pad(shots[kept] - cut, (0, table.room - len(kept)))
             done = _add_rows(table, shots, batch, done)
-    if not is_exact:
-        shots = np.zeros(table.room + 1, np.int64)
+    least = np.partition(shots, -most)[-most] if table.size > most else 0
+    contenders = np.flatnonzero((shots + missed)[: table.size] >= least)
+    patterns, shots = table.patterns[contenders], shots[contenders]
+    if missed[contenders].any():
+        table, shots = PatternTable(patterns, len(patterns)), np.zeros(len(patterns) + 1, np.int64)
         for batch in tallied(source):
             np.add.at(shots, table.find(batch.pattern), batch.multiplicity)
-    shots = shots[: table.size]
-    least = np.partition(shots, -most)[-most] if table.size > most else 1
-    patterns, shots = table.patterns[shots >= least], shots[shots >= least]
+        least = np.partition(shots[:-1], -most)[-most] if len(patterns) > most else 0
+        contenders = np.flatnonzero(shots[:-1] >= least)
+        patterns, shots = patterns[contenders], shots[contenders]
     ties = in_pattern_order(patterns)
     ranked = ties[np.argsort(-shots[ties], kind="stable")[:most]]
     return patterns[ranked], shots[ranked]
@@ -96,6 +102,18 @@ def _add_rows(table: PatternTable, shots: Ints, batch: Counts, first: int) -> in
 
 
 @kernel
+def _hash(words: Words, start: int, keys: Words) -> None:
+    """Of some rows ahead, apart from the search, whose branches would hold this work up."""
+    size = min(STRETCH, len(words) - start)
+    keys[:] = 0
+    for word in range(0, words.shape[1] + COUNTS_PER_WORD - 1, COUNTS_PER_WORD):
+        column = words[start : start + size, min(word, words.shape[1] - 1)]
+        for k in range(size):
+            key = keys[k] + column[k]
+            keys[k] = (key ^ key >> _32) * FIBONACCI
+
+
+@kernel
 def _number(
     words: Words, known: Words, slots: Words, size: int, adds: bool, entries: Ints
 ) -> tuple[int, int]:
@@ -105,20 +123,21 @@ def _number(
     so two patterns of one hash stay apart. Unsigned indices spare Numba a check for their sign.
     """
     last, mask = np.uint64(words.shape[1] - 1), np.uint64(len(slots) - 1)
-    step = np.uint64(COUNTS_PER_WORD)
+    step, keys = np.uint64(COUNTS_PER_WORD), np.empty(STRETCH, np.uint64)
     for row in range(len(words)):
-        key, at = words[row, last] * FIBONACCI, np.uint64(0)
-        while at < last:
-            key, at = (key + (key >> _32) + words[row, at]) * FIBONACCI, at + step
-        key = (key ^ key >> _32) * FIBONACCI
+        if not row % STRETCH:
+            _hash(words, row, keys)
+        key = keys[row % STRETCH]
         slot, found = key >> _32 & mask, -1
-        while slots[slot] and found < 0:
+        while slots[slot]:
             if slots[slot] >> _32 == key >> _32:
                 entry, at = (slots[slot] & _LOW) - _ONE, np.uint64(0)
                 differs = known[entry, last] ^ words[row, last]
                 while at < last:
                     differs, at = differs | known[entry, at] ^ words[row, at], at + step
-                found = -1 if differs else int(np.int64(entry))
+                if not differs:
+                    found = int(np.int64(entry))
+                    break
             slot = slot + _ONE & mask
         if found < 0 and adds:
             if size == len(known):
@@ -133,7 +152,7 @@ def _number(
 
 @kernel
 def _add_events(
-    entries: Ints, multiplicity: Ints, edges: Ints, block_circuit: Ints, events: Ints
+    entries: Ints, multiplicity: Ints, edges: Ints, block_circuit: Ints, events: Floats
 ) -> None:
     for block in range(len(block_circuit)):
         own = events[block_circuit[block]]

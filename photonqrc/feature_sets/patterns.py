@@ -67,9 +67,10 @@ class PatternSet(FeatureSet):
         allows for events that went unseen, so the error is not 0 at k = 0 or k = S.
         """
         kept = screened(counts)
-        events, used = self._events(kept if shots is None else Subset(kept, shots, seed))
+        mean, used = self._events(kept if shots is None else Subset(kept, shots, seed))
         each = np.where(used > 0, used, np.nan)[:, None]
-        mean = events / each
+        events = mean.astype(np.int64)
+        mean /= each
         stderr = np.subtract(1, mean)
         stderr *= mean
         stderr *= 1 / np.maximum(each - 1, 1)
@@ -82,7 +83,8 @@ class PatternSet(FeatureSet):
 
     def means(self, counts: BlockSource) -> Floats:
         events, used = self._events(screened(counts))
-        return events / np.where(used > 0, used, np.nan)[:, None]
+        events /= np.where(used > 0, used, np.nan)[:, None]
+        return events
 
     def account(self, values: Floats) -> dict[str, Any]:
         """`share_outside`: of an input's shots that gave other patterns, as a mean over inputs."""
@@ -90,7 +92,7 @@ class PatternSet(FeatureSet):
         outside = 1 - inside[np.isfinite(inside)]
         return {"share_outside": max(0.0, round(float(outside.sum() / max(len(outside), 1)), 12))}
 
-    def _events(self, source: BlockSource) -> tuple[Ints, Ints]:
+    def _events(self, source: BlockSource) -> tuple[Floats, Ints]:
         self._check_size(source.n_circuits)
         return pattern_events(source, self.patterns), shots_by_circuit(source)
 

@@ -71,10 +71,13 @@ def test_any_shots_are_ranked_and_counted_as_a_counter_does(seed, modes, highest
     np.testing.assert_allclose(table["outside"], 1 - table["mean"].sum("feature"), atol=1e-14)
 
 
-def test_a_full_table_keeps_the_common_patterns_and_their_true_counts(monkeypatch):
+@pytest.mark.parametrize("comes_late", [False, True])
+def test_a_full_table_keeps_the_common_patterns_and_their_true_counts(monkeypatch, comes_late):
     monkeypatch.setattr(pattern_table, "ROOM", 256)
     monkeypatch.setattr(pattern_table, "FIRST_ROOM", 16)
     shots = np.random.default_rng(0).poisson(0.25, (40, 1000, 9))
+    if comes_late:  # Its first shot is dropped from the table long before the others come.
+        shots[0, 0] = shots[-1] = 3
     every = tally(shots)
     assert len(every) > 8 * 256
     patterns, found = pattern_table.commonest_patterns(trusted(qrc.Counts.from_shots(shots)), 10)
