@@ -79,9 +79,12 @@ def _bounds(
     fewest, ceiling = chip.detectors.min_photons, chip.detectors.ceiling
     most = chip.most_counts
     if max_total is not None:
-        most = min(whole_number("max_total", max_total, fewest, MAX_TOTAL), most or MAX_TOTAL)
+        most = min(whole_number("max_total", max_total, fewest), most or UNLIMITED)
     if most is None or most > MAX_TOTAL:
-        raise InputError(f'Device "{chip.name}" can give any number of photons. {_FEWER}')
+        raise LimitError(
+            f'Device "{chip.name}" can give more than {MAX_TOTAL} counts, the most that listed '
+            f"patterns may have. {_FEWER}"
+        )
     return chip.modes, fewest, most, ceiling and ceiling * (chip.modes // len(ceiling))
 
 

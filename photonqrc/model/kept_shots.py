@@ -11,7 +11,13 @@ import numpy as np
 from photonqrc.arrays import Floats, Ints
 from photonqrc.counts.hypergeometric import draw_from_urns
 from photonqrc.errors import LimitError
-from photonqrc.model.engines.base import block_rows
+from photonqrc.model.engines.base import block_rows, row_bytes
+from photonqrc.optics.budget import (
+    MAX_COUNTS_BYTES,
+    MAX_SAMPLING_SECONDS,
+    require_memory,
+    require_time,
+)
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream, forked
 from photonqrc.spec.circuits import Circuits
@@ -40,6 +46,10 @@ def kept_shots(
     """The shots, and (block,) the pulses. `pulses_of` may leave out those that are sure to fail."""
     in_order = profile.detectors.have_memory
     most = block_rows(profile.modes) if in_order else MAX_SHOTS
+    request = f"Sampling {shots.sum():,} shots that pass detectors.min_photons"
+    if in_order:
+        size = shots.sum(dtype=float) * row_bytes(profile.modes)
+        require_memory(request, size, "counts", MAX_COUNTS_BYTES, "Take fewer in one call.")
     missing, pulses, offered = shots.copy(), np.zeros(len(shots)), np.minimum(shots, int(most))
     rounds = np.zeros(len(shots), np.uint64)
     parts = [[Histograms.empty(1, 0, profile.modes)] for _ in shots]
@@ -68,6 +78,11 @@ def kept_shots(
         offered[active] = np.where(got > 0, needed * spare, _GROWTH * pulses[active]).clip(1, most)
         for b in active[needed > MAX_PULSES]:
             raise _too_rare(profile, shots[b] - missing[b], pulses[b])
+        if needed.max() > _GROWTH * most:  # An engine judges only the round that it is given.
+            seconds = needed.sum() / most * seconds_of(profile, circuits[active[0]], int(most))
+            require_time(
+                request, seconds, MAX_SAMPLING_SECONDS, "Take fewer, or lower min_photons."
+            )
         if len(empty := active[got == 0]):
             b = empty[pulses[empty].argmax()]
             seconds = seconds_of(profile, circuits[b], offered[b])

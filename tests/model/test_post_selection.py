@@ -128,3 +128,14 @@ def test_a_dark_input_is_refused_before_any_shot():
         check_cost(device, circuits, 10)
     with pytest.raises(LimitError, match="input 2"):
         qrc.exact(device, circuits)
+
+
+@pytest.mark.parametrize(("kind", "fewest"), [("single-mode", 2), ("single-photon", 3)])
+def test_error_bars_are_those_of_the_kept_shots(kind, fewest):
+    sources, detectors = {"kind": kind, "ports": [0, 1, 3]}, {"min_photons": fewest}
+    device = chip(modes=4, sources=sources, transmission={"input": 0.2}, detectors=detectors)
+    X = np.random.default_rng(0).random((300, 2))
+    reservoir = qrc.Reservoir(device, encoding="phase", seed=1).fit(X)
+    found = qrc.estimate(reservoir.sample(X, shots=5000), max_order=1)
+    misfit = (found["mean"] - reservoir.exact(X, 1)) / found["stderr"]
+    assert (misfit**2).mean().item() == pytest.approx(1, abs=0.15)

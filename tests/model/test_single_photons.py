@@ -6,7 +6,9 @@ from math import factorial, prod
 import numpy as np
 import perceval as pcvl
 import pytest
-from scipy.stats import chi2, unitary_group
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import chi2, poisson, unitary_group
 from thewalrus import perm
 
 import photonqrc as qrc
@@ -94,6 +96,28 @@ def test_against_perceval(kind, fewest, g2, either_way):
     assert_shots_follow(qrc.sample(device, circuits, 100_000, seed=1), patterns, chances)
 
 
+def test_percevals_brightness_is_input_loss_without_g2():
+    noise = pcvl.NoiseModel(brightness=0.6, transmittance=0.5, indistinguishability=0.7)
+    processor = pcvl.Processor("SLOS", pcvl.Unitary(U), noise=noise)
+    processor.min_detected_photons_filter(1)
+    processor.with_input(pcvl.BasicState([1, 1, 0, 1, 0]))
+    theirs = processor.probs(precision=0)["results"]
+    device = chip(
+        sources={"visibility": 0.7}, transmission={"input": 0.3}, detectors={"min_photons": 1}
+    )
+    ours = qrc.probabilities(device, qrc.Circuits(unitary=U))
+    expected = [theirs[pcvl.BasicState(name)] for name in ours.pattern.values]
+    np.testing.assert_allclose(ours[0], expected, atol=1e-12)
+
+
+def test_a_fourier_interferometer_suppresses_patterns():
+    """Only patterns whose mode numbers add up to a multiple of 3 occur (Tichy et al., 2010)."""
+    fourier = np.fft.fft(np.eye(3)) / np.sqrt(3)
+    found = qrc.probabilities(chip(3, None), qrc.Circuits(unitary=fourier))[0].to_series()
+    expected = {"|3,0,0>": 2 / 9, "|0,3,0>": 2 / 9, "|0,0,3>": 2 / 9, "|1,1,1>": 1 / 3}
+    assert found[found > 0].to_dict() == pytest.approx(expected)
+
+
 def by_permanents(transfer):
     """The patterns behind a lossy matrix, from the unitary that it is a corner of."""
     modes, photons = transfer.shape
@@ -160,7 +184,7 @@ def test_many_photons_are_drawn_one_by_one():
     assert 0.7 < (((found["mean"] - exact) / found["stderr"]) ** 2).mean() < 1.4
 
 
-def test_a_tiny_yield_is_exact_and_costs_nothing(either_way, request):
+def test_a_tiny_yield_is_exact_and_costs_nothing(either_way):
     device = chip(transmission={"input": 1e-3}, detectors={"min_photons": 3})
     circuits = qrc.Circuits(unitary=U)
     found, ideal = qrc.probabilities(device, circuits), qrc.probabilities(chip(), circuits)
@@ -169,6 +193,90 @@ def test_a_tiny_yield_is_exact_and_costs_nothing(either_way, request):
     assert qrc.sample(device, circuits, 10_000, seed=1).block_pulses[0] == pytest.approx(
         1e13, rel=0.04
     )
+
+
+def test_dark_counts_at_a_yield_below_rounding():
+    loss, dark = {"input": [1e-6, 2e-6, 3e-6]}, np.array([1e-6, 0, 3e-7, 2e-6, 1e-7])
+    device = chip(transmission=loss, detectors={"min_photons": 3, "dark_counts": dark})
+    photons, chances = by_permanents(U[:, [0, 1, 3]] * np.sqrt(loss["input"]))
+    patterns = all_patterns(5, 3, 6)
+    expected = poisson.pmf(patterns[:, None] - photons, dark).prod(axis=2) @ chances
+    found = qrc.probabilities(device, qrc.Circuits(unitary=U), patterns)
+    assert found["yield"].item() == pytest.approx(expected.sum(), rel=1e-9, abs=0)
+    np.testing.assert_allclose(found[0], expected / expected.sum(), atol=1e-9)
+
+
+def test_a_table_that_is_cut_short_keeps_a_low_yield(monkeypatch):
+    sources, detectors = {"visibility": 0.9, "g2": 0.02}, {"kind": "click", "min_photons": 5}
+    device = chip(5, None, sources, transmission={"input": 0.003}, detectors=detectors)
+    whole = qrc.probabilities(device, qrc.Circuits(unitary=U))["yield"].item()
+    monkeypatch.setattr(table, "MAX_ROWS", 1200)
+    cut = qrc.probabilities(device, qrc.Circuits(unitary=U))["yield"].item()
+    assert cut < whole < 1e-13 and cut == pytest.approx(whole, rel=1e-9, abs=0)
+
+
+@st.composite
+def chips(draw):
+    modes = draw(st.integers(2, 4))
+    ports = sorted(draw(st.sets(st.integers(0, modes - 1), min_size=1, max_size=3)))
+
+    def some(size, *values):
+        return draw(st.lists(st.sampled_from(values), min_size=size, max_size=size))
+
+    sources = {"visibility": some(len(ports), 1, 0.6, 0), "g2": some(len(ports), 0, 0, 0.3)}
+    loss = {
+        "input": some(len(ports), 1, 0.4),
+        "output": some(draw(st.sampled_from([1, modes])), 1, 0.7),
+    }
+    detectors = {"pixels": some(modes, 0, 1, 2), "min_photons": draw(st.integers(0, len(ports)))}
+    return chip(modes, ports, sources, transmission=loss, detectors=detectors)
+
+
+@settings(max_examples=30)
+@given(chips(), st.integers(1, 19), st.integers(0, 2**31))
+def test_tables_and_permanents_agree_on_any_chip_and_batch(device, inputs, seed):
+    phases = np.random.default_rng(seed).uniform(0.5, 2.5, (inputs, device.n_phases))
+    circuits = qrc.Circuits(phases=phases)
+    found, features = qrc.probabilities(device, circuits), qrc.exact(device, circuits)
+    np.testing.assert_allclose(found.sum("pattern"), 1, atol=1e-10)
+    np.testing.assert_allclose(qrc.probabilities(device, circuits[-1])[0], found[-1], atol=1e-14)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "MAX_ROWS", 0)
+        other = qrc.probabilities(device, circuits)
+        np.testing.assert_allclose(qrc.exact(device, circuits), features, atol=1e-8)
+    np.testing.assert_allclose(other, found, atol=1e-8)
+    np.testing.assert_allclose(other["yield"], found["yield"], atol=1e-12)
+
+
+def test_max_total_lists_the_patterns_of_unbounded_counts():
+    device, circuits = chip(detectors={"dark_counts": 0.1}), qrc.Circuits(unitary=U)
+    with pytest.raises(LimitError, match="max_total"):
+        qrc.probabilities(device, circuits)
+    found = qrc.probabilities(device, circuits, max_total=4)
+    assert found.sum().item() == pytest.approx(poisson.cdf(1, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("detectors", "shots", "message"),
+    [
+        ({"min_photons": 30_000, "dark_counts": 0.01}, 10, "none of"),
+        ({"min_photons": 3, "dead_pulses": 1}, 10**10, "GB"),
+        ({"min_photons": 3, "dead_pulses": 1}, 2 * 10**8, "processor time"),
+    ],
+)
+def test_hopeless_post_selection_is_refused(detectors, shots, message):
+    device = chip(transmission={"input": 0.02}, detectors=detectors)
+    with pytest.raises(LimitError, match=message):
+        qrc.sample(device, qrc.Circuits(unitary=U), shots, seed=1)
+
+
+def test_train_compares_single_photons_with_their_controls():
+    X = np.random.default_rng(0).random((120, 2))
+    device = chip(6, [0, 2, 4], transmission={"input": 0.2}, detectors={"min_photons": 3})
+    run = qrc.Reservoir(device, seed=1).run(X, np.sin(3 * X[:, 0]) * X[:, 1], shots=10_000)
+    result = qrc.train(run, controls=True, baselines=False, progress=False)
+    assert result["r2"].sel(split="test").item() > 0.97
+    assert list(result["control"].values) == ["coherent", "thermal", "distinguishable"]
 
 
 def test_what_never_passes_is_refused():

@@ -96,7 +96,7 @@ def require_feasible(
             f"photons to sample, past the limit of {MAX_RISK:.0%}. Lower the squeezing or the "
             "transmission, use fewer modes or shots, or take exact features."
         )
-    advice = "Take fewer shots or inputs, lower the squeezing, or take exact features."
+    advice = "Take fewer shots or inputs, use less light, or take exact features."
     require_time(request, blocks * cost.seconds, MAX_SAMPLING_SECONDS, advice)
     if in_memory:
         advice = (

@@ -34,7 +34,13 @@ from photonqrc.patterns.by_table import table_weights
 from photonqrc.patterns.photons.series import photon_coefficients, series_cost
 from photonqrc.patterns.photons.shots import event_chances, shot_seconds, shots_of
 from photonqrc.patterns.photons.state import Photons
-from photonqrc.patterns.photons.table import Shape, table_rows, table_seconds, table_sums
+from photonqrc.patterns.photons.table import (
+    Shape,
+    exact_shape,
+    table_rows,
+    table_seconds,
+    table_sums,
+)
 from photonqrc.patterns.questions import Answers, Questions, summed
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.experiment import MAX_SHOTS
@@ -66,12 +72,15 @@ class PhotonEngine(Engine):
 
     def answers(self, profile: DeviceProfile, circuits: Circuits, questions: Questions) -> Answers:
         light = photons_of(profile, circuits)
-        if light.dark_counts.any() or len(light) * table_seconds(light) > MAX_EXACT_SECONDS:
+        table = exact_shape(light, max((each.fewest for each in questions.conditions), default=0))
+        if table is None or len(light) * table_seconds(light, table[0]) > MAX_EXACT_SECONDS:
             return _from_series(light, questions)
-        shape = Shape.of(light, max((each.fewest for each in questions.conditions), default=0))
+        shape, left_out = table
         weights = _table_weights(shape, questions)
         require_affordable(_work(light), len(light) * 1e-9 * weights.nnz)
-        return Answers(table_sums(light, shape, weights), np.full(len(light), _CANCELLED))
+        return Answers(
+            table_sums(light, shape, weights), np.full(len(light), left_out + _CANCELLED)
+        )
 
     def cost(
         self, profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float
@@ -100,7 +109,7 @@ class PhotonEngine(Engine):
             return _from_tables(light[own], shots[own], streams[own]) if len(own) else []
 
         def one_by_one(part: slice) -> list[Histograms]:
-            fewest = detectors.min_photons
+            fewest = _sure_to_fail(light, profile)
             return [
                 _one_by_one(light[b : b + 1], shots[b], fewest, streams[b]) for b in others[part]
             ]
@@ -153,11 +162,21 @@ def _detected_rows(shape: Shape) -> tuple[Patterns, Sparse]:
     return patterns, scipy.sparse.csr_array(weights.T)
 
 
+def _sure_to_fail(light: Photons, profile: DeviceProfile) -> int:
+    """Pulses of fewer events are not drawn. The work to skip them grows as the square of this."""
+    return min(profile.detectors.min_photons, light.most + 30)
+
+
+def _without_dark_counts(light: Photons) -> Photons:
+    """Shots get theirs afterwards, where no number of them is too many."""
+    return replace(light, dark_counts=np.zeros(light.modes))
+
+
 def _seconds(light: Photons, profile: DeviceProfile, pulses: Ints) -> tuple[float, Floats, Floats]:
     """For a block from the table and one by one, and the shots that the second way would draw."""
-    fewest = profile.detectors.min_photons
+    fewest, shape = _sure_to_fail(light, profile), Shape.of(light)
     kept = pulses * event_chances(light, fewest)[1][0, -1]
-    by_table = table_seconds(light) + 3e-8 * min(Shape.of(light).rows, 10**9)
+    by_table = table_seconds(_without_dark_counts(light), shape) + 3e-8 * min(shape.rows, 10**9)
     by_table += 2e-4 * np.count_nonzero(light.dark_counts)
     return by_table, 1e-4 + kept * shot_seconds(light, fewest), kept
 
@@ -167,7 +186,7 @@ def _from_tables(light: Photons, shots: Ints, streams: Stream) -> list[Histogram
     dealt, blocks, step = np.empty(len(patterns)), [], 1 + _NUMBERS_AT_ONCE // len(patterns)
     bench = InjectedChip(np.ones(0), np.ones(light.modes), light.dark_counts, None)
     for start in range(0, len(light), step):
-        tables = table_sums(light[start : start + step], shape, weights)
+        tables = table_sums(_without_dark_counts(light)[start : start + step], shape, weights)
         for b, chances in enumerate(tables, start):
             rows = np.flatnonzero(
                 dealt[: deal(chances, len(dealt), float(shots[b]), streams[b], 0.0, dealt)]

@@ -16,9 +16,11 @@ from numpy.typing import NDArray
 
 from photonqrc.arrays import Floats, Patterns, Sparse
 from photonqrc.compiled import in_threads
+from photonqrc.patterns.photons.shots import event_chances
 from photonqrc.patterns.photons.state import Photons
 
 MAX_ROWS = 500_000
+_MOST_EVENTS, _LOW_YIELD = 40, 1e-5
 _NUMBERS_AT_ONCE = 2**17
 _STEPS_WORTH_A_THREAD = 2
 
@@ -46,12 +48,34 @@ class Shape(NamedTuple):
         return sum(comb(self.outputs + k - 1, k) for k in range(self.fewest, self.most + 1))
 
 
-def table_seconds(light: Photons) -> float:
+def table_seconds(light: Photons, shape: Shape) -> float:
     """Roughly, for one circuit. Infinite past the limit."""
-    if (rows := Shape.of(light).rows) > MAX_ROWS:
+    if shape.rows > MAX_ROWS:
         return np.inf
-    passes = 2 + light.sources * (light.common.min() < 1)
-    return 1e-6 + 1e-9 * rows * light.most * passes
+    passes = 2 + light.sources * (light.common.min() < 1) + shape.most * light.dark_counts.any()
+    return float(1e-6 + 1e-9 * shape.rows * shape.most * passes)
+
+
+def exact_shape(light: Photons, fewest: int) -> tuple[Shape, float] | None:
+    """A table for the pulses of `fewest` events or more, and the chance of those that it lacks.
+
+    It is whole where that fits. Else it is only for yields so low that a series would lose digits,
+    and ends where the rest is less likely than the series' rounding.
+    """
+    shape = Shape.of(light, fewest)
+    if shape.rows <= MAX_ROWS and not light.dark_counts.any():
+        return shape, 0.0
+    if (top := max(fewest, light.sources)) > _MOST_EVENTS or not fewest:
+        return None
+    reach = event_chances(light, _MOST_EVENTS + 1)[1][0]
+    if reach[fewest] > _LOW_YIELD:
+        return None
+    while top < _MOST_EVENTS and reach[top + 1] > 1e-13 * reach[fewest]:
+        if shape._replace(most=top + 1).rows > MAX_ROWS:
+            break
+        top += 1
+    shape, rest = shape._replace(most=top), float(reach[top + 1])
+    return (shape, rest) if shape.rows <= MAX_ROWS and rest < 1e-15 else None
 
 
 @lru_cache(maxsize=32)
@@ -119,14 +143,12 @@ def _levels(light: Photons, shape: Shape) -> list[Floats]:
     columns[: len(light)] = light.with_loss_modes()
     columns = columns.reshape(groups, LANES, *columns.shape[1:]).transpose(3, 0, 2, 1)
 
-    def with_lone(
-        rest: Polynomial, source: int, absent: float, there: float, fewest: int
-    ) -> Polynomial:
-        """Times a photon that interferes with no other."""
+    def with_lone(rest: Polynomial, absent: float, there: Floats, fewest: int) -> Polynomial:
+        """Times an event that interferes with no other, and has the chances `there`."""
         found = {n: absent * known for n, known in rest.items() if absent and n >= fewest}
-        if there:
-            linear = np.ascontiguousarray(there * abs(columns[source]) ** 2)
-            for n, known in rest.items():
+        linear = np.ascontiguousarray(there)
+        for n, known in rest.items() if linear.any() else ():
+            if n < shape.most:
                 _add(found, n + 1, times_lone(known, linear, *_level(light.outputs, n + 1)))
         return found
 
@@ -140,7 +162,7 @@ def _levels(light: Photons, shape: Shape) -> list[Floats]:
         if good[source] < 1:
             lone = survives - good[source]
             rest = onwards(source + 1, amplitudes, photons, fewest - int(lone > 0))
-            found = with_lone(rest, source, 1 - survives, lone, fewest)
+            found = with_lone(rest, 1 - survives, lone * abs(columns[source]) ** 2, fewest)
         if good[source] > 0:
             linear, is_last = np.sqrt(good[source]) * columns[source], source + 1 == light.sources
             parts = np.ascontiguousarray(np.stack([linear.real, linear.imag, -linear.imag], axis=2))
@@ -154,10 +176,21 @@ def _levels(light: Photons, shape: Shape) -> list[Floats]:
 
     vacuum, seconds = np.zeros((groups, 1, 2, LANES)), np.flatnonzero(light.second).tolist()
     vacuum[:, :, 0] = 1
-    found = onwards(0, vacuum, 0, shape.fewest - len(seconds))
+    fewest = 0 if light.dark_counts.any() else shape.fewest
+    found = onwards(0, vacuum, 0, fewest - len(seconds))
     for done, source in enumerate(seconds, 1):
         there = light.second[source] * light.survival[source]
-        found = with_lone(found, source, 1 - there, there, shape.fewest - len(seconds) + done)
+        routes = there * abs(columns[source]) ** 2
+        found = with_lone(found, 1 - there, routes, fewest - len(seconds) + done)
+    if light.dark_counts.any():  # Times the power series of exp(Σ dⱼ (zⱼ − 1)).
+        dark = np.zeros((groups, light.outputs, LANES))
+        dark[:, : light.modes] = light.dark_counts[:, None]
+        found = {n: np.exp(-light.dark_counts.sum()) * known for n, known in found.items()}
+        term = dict(found)
+        for k in range(1, shape.most + 1):
+            term = with_lone(term, 0, dark / k, 0)
+            for n, known in term.items():
+                found[n] = found.get(n, 0) + known
     return [
         found[n] if n in found else np.zeros((groups, len(_level(light.outputs, n)[0]), LANES))
         for n in range(shape.fewest, shape.most + 1)
