@@ -22,6 +22,8 @@ from photonqrc.spec.profile import DeviceProfile
 
 #: n = [(1 + h)ⁿ − (1 − h)ⁿ] / 2h, to within h² n³ / 6. A smaller h loses more to rounding.
 COUNTING_NODE = 2e-4
+#: The same for a one-sided difference, whose error is h times the chance of two photons.
+LONE_NODE = 1e-5
 #: Arrays of this many numbers stay in the cache.
 ENTRIES_AT_ONCE = 130_000
 
@@ -109,6 +111,24 @@ class ClickPatterns(Statistics):
         # Inclusion and exclusion, from "these are dark" to "just these are dark".
         rule = reduce(np.kron, [np.array([[1.0, -1], [0, 1]])] * len(modes))[:-1]
         super().__init__(_ByGenerating(profile, circuits, names, dark, rule), circuits, names)
+
+
+class LoneCounts(Statistics):
+    """`moments` are the chance of no count and, if `most` is 1, of one at each detector alone."""
+
+    def __init__(
+        self, profile: DeviceProfile, circuits: Circuits, names: Collection[str], most: int
+    ) -> None:
+        _require_every_pulse(profile)
+        detection, modes = detection_of(profile), profile.modes
+        # G(z) has the slope P(1) at z = 0. With k pixels, a count of 1 has k [G(1/k) − G(0)].
+        share = np.where(detection.ceiling == 1, 1 / detection.pixels, LONE_NODE)
+        z = np.vstack([np.zeros(modes), np.diag(share)])[: 1 + most * modes]
+        rule = np.diag([1, *1 / share])
+        rule[1:, 0] = -1 / share
+        points = Points(np.tile(np.arange(modes), (len(z), 1)), 1 - z)
+        route = _ByGenerating(profile, circuits, names, points, rule[: len(z), : len(z)])
+        super().__init__(route, circuits, names)
 
 
 def _require_every_pulse(profile: DeviceProfile) -> None:

@@ -7,7 +7,6 @@ import photonqrc as qrc
 from photonqrc.acquisition.prepare import prepare
 from photonqrc.analysis.design.models import goals_for
 from photonqrc.analysis.pilots import chooser_of, simulated_runs
-from photonqrc.derivatives.features import Features
 from photonqrc.derivatives.photons import ReportedPatterns
 from photonqrc.errors import InputError, LimitError
 from photonqrc.feature_sets.patterns import PatternSet
@@ -62,8 +61,9 @@ def test_the_gradient_is_that_of_the_conditioned_goal(detectors, kind, goal):
 
 
 @pytest.mark.parametrize("light", ["distinguishable", "coherent", "thermal"])
-def test_and_that_of_each_control(light):
-    check_gradient(objective_of(prepare(EXPERIMENT, chip()), light=light)[1])
+@pytest.mark.parametrize("detectors", ["two clicks", "all three"])
+def test_and_that_of_each_control(detectors, light):
+    check_gradient(objective_of(prepare(EXPERIMENT, chip(detectors)), light=light)[1])
 
 
 @pytest.mark.parametrize("name", ["unitary", "transfer"])
@@ -122,17 +122,6 @@ def test_drawn_patterns_have_the_covariance_of_shots():
     sampled = features.shot_covariance(sample_counts(twin, Batch.of(setup.circuits, 10**8, 1)))
     few = np.mean([runs.shot_covariance(runs.draw(3, repeat)) for repeat in range(300)], axis=0)
     assert few == pytest.approx(sampled, abs=0.008)
-
-
-def test_post_selected_squeezed_light_is_planned_for_and_not_designed():
-    device = {"driver": "simulator", "modes": 3, "detectors": {"min_photons": 2}}
-    experiment = TASK | {"encoding": "squeezing"}
-    assert 0 < qrc.plan(experiment, device=device, progress=False).overall_yield < 0.1
-    for refused in (qrc.design, lambda *a, **k: qrc.plan(*a, design=True, **k)):
-        with pytest.raises(InputError, match="min_photons = 2"):
-            refused(experiment, device=device)
-    with pytest.raises(InputError, match="min_photons"):
-        Features(qrc.load_profile(device), prepare(experiment, device).circuits, ())
 
 
 def test_what_has_no_derivatives_is_refused():

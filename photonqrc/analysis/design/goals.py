@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from photonqrc.analysis.design.noise import Covariances, PatternCovariances
+from photonqrc.analysis.design.noise import Covariances, PatternCovariances, SelectedCovariances
 from photonqrc.arrays import Floats, Ints
 from photonqrc.derivatives.classical import OfClassicalLight
 from photonqrc.derivatives.features import Statistics
@@ -18,7 +18,7 @@ from photonqrc.spec.circuits import Circuits
 #: More shots than this leave a noise that is lost in the rounding of G.
 MOST_SHOTS = 1e9
 _TINY = 1e-300
-Table = Covariances | PatternCovariances
+Table = Covariances | PatternCovariances | SelectedCovariances
 OnChip = Callable[[Circuits, Collection[str]], Statistics | OfClassicalLight]
 
 

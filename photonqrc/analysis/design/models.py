@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dpstrf
 from scipy.sparse import csr_array
 
 from photonqrc.analysis.design.goals import Goal, OnChip
-from photonqrc.analysis.design.noise import Covariances, PatternCovariances
+from photonqrc.analysis.design.noise import Covariances, PatternCovariances, SelectedCovariances
 from photonqrc.arrays import Floats
 from photonqrc.counts.features import count_features
 from photonqrc.counts.screened import trusted
@@ -15,6 +15,7 @@ from photonqrc.counts.table import Counts
 from photonqrc.derivatives.classical import OfClassicalLight
 from photonqrc.derivatives.features import ClickPatterns, Features, Model
 from photonqrc.derivatives.photons import PhotonFeatures, ReportedPatterns
+from photonqrc.derivatives.selected import MOST_MIN_PHOTONS, SelectedFeatures
 from photonqrc.errors import InputError, LimitError
 from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.feature_sets.moments import Moments
@@ -40,11 +41,12 @@ def require_designable(twin: DeviceProfile) -> None:
         )
     if twin.single_photons:
         ReportedPatterns(own_photons(twin))
-    elif least := twin.detectors.min_photons:
+    elif (least := twin.detectors.min_photons) > MOST_MIN_PHOTONS:
         raise InputError(
             f'Device "{twin.name}" keeps only shots with detectors.min_photons = {least}, and a '
-            "design can follow that condition only for single photons. Remove the key, or use "
-            "plan without a design."
+            f"design of Gaussian light can follow that condition only up to {MOST_MIN_PHOTONS}: "
+            "its model of the shot noise is for photons that arrive singly and in pairs. Lower "
+            "the key, or use plan without a design."
         )
 
 
@@ -61,7 +63,7 @@ def goals_for(
         twin, light = classical_light(twin, circuits, light)[0], None
     if twin.single_photons and light is None:
         return [_of_single_photons(own_photons(twin), features, shots, targets)]
-    if light is not None and twin.detectors.min_photons:
+    if light is not None and twin.detectors.min_photons > MOST_MIN_PHOTONS:
         shots, twin = _pulses_with_as_many_counts(twin, circuits, shots, light), twin.unselected()
     modes, chip = twin.modes, _without_saturation(twin).with_imperfections(_WITH_NO_MEMORY)
     order = features.order if isinstance(features, Moments) else modes
@@ -72,6 +74,9 @@ def goals_for(
         return partial(OfClassicalLight, model, chip, kind=light)
 
     width = count_features(modes, min(order, 2))
+    if chip.detectors.min_photons:
+        table = partial(SelectedCovariances, modes=modes, width=width)
+        return [Goal(of(SelectedFeatures), table, shots, targets)]
     goals = [Goal(of(Features), partial(Covariances, modes=modes, width=width), shots, targets)]
     if targets is None and 2 < order == modes <= MOST_MODES_FOR_PATTERNS:
         # With many shots, the features to order 2 are all resolved, and the gain lies beyond them.
