@@ -64,6 +64,8 @@ def _rows(found: "Design", out: str) -> Iterator[tuple[Any, ...]]:
     yield f"at {found.shots:,} shots per input", "given", "designed"
     yield f"validation {MEASURE_TITLES[found.measure]}", found.before, found.after
     yield "mean photons", found.photons_before, found.photons_after
+    if found.yield_before is not None:
+        yield "kept shots per pulse", found.yield_before, found.yield_after
     yield ()
     yield "simulated from", f"{found.device}: {found.twin}"
     if found.improved:

@@ -123,6 +123,9 @@ def _design_rows(
     yield "with a design", chance + fewer * math.isfinite(saving)
     if math.isfinite(result["shots_designed"]):
         yield "", f"97.5% of runs reach it at {int(result['shots_designed']):,}"
+    if "saving_in_pulses" in result and math.isfinite(saving):
+        share = 100 / float(result["saving_in_pulses"])
+        yield "", f"with the design's yield, half of runs take {share:.3g}% of the pulses"
     command = ["photonqrc", "design", experiment, "--shots", str(int(result["design_shots"]))]
     command += ["--seed", str(result.attrs["design_seed"])]
     command += ["--device", device] if device else []

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from photonqrc.arrays import Floats, Patterns
-from photonqrc.counts.patterns import all_patterns, count_patterns, in_pattern_order
+from photonqrc.counts.patterns import all_patterns, count_patterns
 from photonqrc.derivatives.chain import Slopes, through_interferometer
 from photonqrc.derivatives.features import Statistics
 from photonqrc.derivatives.photon_patterns import PhotonPatterns
 from photonqrc.errors import InputError, LimitError
 from photonqrc.model.chip import detection_of, interferometer
+from photonqrc.model.questions import questions_of
+from photonqrc.patterns.by_table import table_weights
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile
 
@@ -42,34 +44,18 @@ class ReportedPatterns:
                 f"a design is {MAX_PHOTONS} photons and {MAX_PATTERNS:,} patterns. List fewer "
                 "sources.ports."
             )
-        counts = all_patterns(profile.modes, 0, photons)
-        origin, chance = np.arange(size), np.ones(size)
-        for mode in np.flatnonzero(detection.ceiling):
-            response = _response(photons, detection.pixels[mode], detection.largest[mode])
-            row, reported = np.nonzero(response[counts[:, mode]])
-            chance = chance[row] * response[counts[row, mode], reported]
-            origin, counts = origin[row], counts[row]
-            counts[:, mode] = reported
-        kept = counts.sum(axis=1) >= profile.detectors.min_photons
-        if not kept.any():
+        least, ceiling = profile.detectors.min_photons, detection.ceiling * detection.pixels
+        self.patterns: Patterns = all_patterns(
+            profile.modes, least, photons, np.where(ceiling, ceiling, photons).tolist()
+        )
+        if not len(self.patterns):
             raise InputError(
-                f"detectors.min_photons = {profile.detectors.min_photons} is more than the "
-                f'{photons} photons of "{profile.name}" can give. Lower it.'
+                f"detectors.min_photons = {least} is more than the {photons} photons of "
+                f'"{profile.name}" can give. Lower it.'
             )
-        distinct, number = np.unique(counts[kept], axis=0, return_inverse=True)
-        order = in_pattern_order(distinct)
-        self.patterns: Patterns = distinct[order]
-        places = origin[kept], np.argsort(order)[number.ravel()]
+        events = all_patterns(profile.modes, 0, photons)
         #: (pattern of photons, reported pattern): the chance that one gives the other.
-        self.response = csr_array((chance[kept], places), (size, len(order)))
-
-
-def _response(most: int, pixels: int, largest: int) -> Floats:
-    """(photons, count). Each photon meets one of the pixels at random."""
-    lit = np.arange(most + 1)
-    again = lit / pixels if pixels > 1 else lit >= largest
-    step = np.diag(again * 1.0) + np.diag(1 - again[:-1].clip(max=1) * 1.0, 1)
-    return np.array([np.linalg.matrix_power(step, photons)[0] for photons in lit])
+        self.response = csr_array(table_weights(events, questions_of(profile, self.patterns)).T)
 
 
 class PhotonFeatures(Statistics):

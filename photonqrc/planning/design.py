@@ -16,6 +16,7 @@ from photonqrc.model.chip import source_photons
 from photonqrc.model.encodings.choice import load_encoding
 from photonqrc.model.encodings.designed import completed, fixed_keys, settings_of
 from photonqrc.model.encodings.fitted import FittedEncoding
+from photonqrc.model.exact import exact_yield
 from photonqrc.paths import user_path
 from photonqrc.planning.experiment_file import check_experiment_file, write_experiment
 from photonqrc.seeds import derive_seed
@@ -110,6 +111,9 @@ def with_design_of(
         columns=examples.columns,
         encoding=fixed_keys(start.named),
     )
+    if (twin := record.twin).detectors.min_photons:
+        for name, each in (("yield_before", start), ("yield_after", final)):
+            facts[name] = 1 / np.mean(1 / exact_yield(twin, each.circuits(X, twin)))
     result = Design.parse(facts, "design")
     if record.design is not None:
         result = _on_top_of(record.design, result)

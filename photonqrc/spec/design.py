@@ -50,6 +50,9 @@ class Design(DesignOptions, Summarised):
     #: Mean photons sent into the chip per shot, over the training rows.
     photons_before: Number
     photons_after: Number
+    #: Under a post-selection: kept shots per pulse, over the training rows.
+    yield_before: Number | None = None
+    yield_after: Number | None = None
     #: How many numbers were optimised, besides the readout's.
     parameters: Whole = Field(ge=0)
     #: The validation loss at the start and after each step: 1 − R², or 1 / capacity.

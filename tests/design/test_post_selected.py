@@ -55,10 +55,16 @@ def test_the_gradient_is_that_of_the_conditioned_goal(detectors, encoding, goal)
 def test_a_design_gains_on_fresh_shots(tmp_path, features):
     given, options = TASK | SQUEEZED, {"device": chip(), "progress": False}
     designed = qrc.design(given, features=features, steps=20, **options)
-    before, after = (
-        held_out(qrc.acquire(each, tmp_path / f"{k}.zarr", **options), features=features)
+    runs = [
+        qrc.acquire(each, tmp_path / f"{k}.zarr", **options)
         for k, each in enumerate((given, designed))
-    )
+    ]
+    before, after = (held_out(run, features=features) for run in runs)
+    for run, kept in zip(
+        runs, (designed.design.yield_before, designed.design.yield_after), strict=True
+    ):
+        pulses = run.stored.blocks.pulses[run.examples.is_train]
+        assert kept == pytest.approx(1000 / pulses.mean(), rel=0.02)
     assert 1 - after < (1 - before) / 2
     assert after == pytest.approx(designed.design.after, abs=0.03)
 
