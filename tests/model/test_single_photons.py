@@ -111,7 +111,7 @@ def test_percevals_brightness_is_input_loss_without_g2():
 
 
 def test_a_fourier_interferometer_suppresses_patterns():
-    """Only patterns whose mode numbers add up to a multiple of 3 occur (Tichy et al., 2010)."""
+    """Only patterns whose mode numbers add up to a multiple of 3 occur."""
     fourier = np.fft.fft(np.eye(3)) / np.sqrt(3)
     found = qrc.probabilities(chip(3, None), qrc.Circuits(unitary=fourier))[0].to_series()
     expected = {"|3,0,0>": 2 / 9, "|0,3,0>": 2 / 9, "|0,0,3>": 2 / 9, "|1,1,1>": 1 / 3}
