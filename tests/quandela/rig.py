@@ -28,7 +28,7 @@ def chip(cloud, remote=(), options=(), **changes):
 
 
 def phases(inputs=INPUTS, modes=3):
-    """Near the bar state, so that two photons seldom meet and the cost is as expected."""
+    """Near the bar state, so that two photons seldom meet and no input needs a top-up."""
     return np.pi + np.random.default_rng(5).uniform(-1, 1, (inputs, modes * (modes - 1)))
 
 

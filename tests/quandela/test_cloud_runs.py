@@ -43,8 +43,8 @@ def test_an_experiment_trains(cloud, tmp_path):
     facts = as_json(*command, "--yes")
     assert facts["origin"] == "measured" and facts["yield_source"] == "estimated by the device"
     assert facts["shots_billed"] == cloud.billed <= most
-    assert about / 2 < cloud.billed < 2 * about
-    assert len(cloud.jobs) < facts["inputs"] / 10
+    assert cloud.billed == pytest.approx(about, rel=0.2)
+    assert len(cloud.jobs) < facts["inputs"] / 8
     audit(cloud, shots=10_000)
     assert qrc.train("run.zarr", baselines=False)["r2"].sel(split="test").item() > 0.9
 

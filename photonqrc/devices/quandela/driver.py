@@ -39,8 +39,7 @@ from photonqrc.spec.profile import DEFAULT_TARGET, DeviceProfile
 
 #: By default, an input may bill this many times the shots that it is expected to.
 MARGIN = 2.0
-# All circuits of a run share one mesh, so a few show whether Perceval reads it as we do.
-_REHEARSED = 8
+_CIRCUITS_SAMPLED = 16
 
 
 class Options(Frozen):
@@ -75,6 +74,7 @@ class PercevalDevice(Device):
                 f'Device "{profile.name}" needs min_photons from 1 to {profile.n_sources} in '
                 "[detectors]: Quandela's cloud returns only pulses with that many detections."
             )
+        self._billing: Billing | None = None
         self._billed: dict[str, int | None] = {}
 
     def describe(self) -> Description:
@@ -100,12 +100,17 @@ class PercevalDevice(Device):
     def check(self, circuits: Circuits) -> None:
         check_circuits(self.profile, circuits)
         self._platform.require_fit(self.profile)
-        self._computation("check", Batch.of(circuits[:1], 1, seed=0))
+        self._computation("check", Batch.of(circuits[:1], 1, seed=0), Billing(1, 1))
+
+    def size_up(self, circuits: Circuits, shots: int) -> Description:
+        self.check(circuits)
+        self._billing = self._billing_of(circuits)
+        return self.describe()
 
     def rehearse(self, circuits: Circuits) -> Circuits:
         """Perceval reads back what the service would get, and must find the same unitaries."""
         check_circuits(self.profile, circuits)
-        some = circuits[np.unique(np.linspace(0, len(circuits) - 1, _REHEARSED).astype(int))]
+        some = _some_of(circuits)
         mesh = deserialize(serialize(self._experiment)).unitary_circuit()
         rows = experiments.parameters_of(self.profile, some)
         built = np.array([mesh.compute_unitary(assign=values) for values in rows])
@@ -124,9 +129,9 @@ class PercevalDevice(Device):
         return not (isinstance(most, int) and isinstance(taken, int) and 0 < most <= taken)
 
     def submit(self, key: str, batch: Batch) -> str:
-        platform = self._platform
+        platform, billing = self._platform, self._billing or self._billing_of(batch.circuits)
         # Not `execute_async`, which hides the job's id, and waits for ever if the queue is full.
-        payload = platform.computer.prepare_payload(self._computation(key, batch))
+        payload = platform.computer.prepare_payload(self._computation(key, batch, billing))
         return str(platform.layer.send(payload))
 
     def key_of(self, job_id: str) -> str | None:
@@ -180,9 +185,9 @@ class PercevalDevice(Device):
     def _experiment(self) -> Any:
         return experiments.mesh_experiment(self.profile)
 
-    @cached_property
-    def _billing(self) -> Billing:
-        expected = self._platform.billed_per_shot(self.profile)
+    def _billing_of(self, circuits: Circuits) -> Billing:
+        each = self._platform.billed_per_shot(self.profile, _some_of(circuits))
+        expected = float(each.mean())
         most = self.options.max_billed_per_shot or MARGIN * expected
         return Billing(min(expected, most), most)
 
@@ -191,8 +196,8 @@ class PercevalDevice(Device):
             self._connection.attempt("read the queue", self._connection.get_job_availability)
         )
 
-    def _computation(self, key: str, batch: Batch) -> Any:
-        shots, caps = batch.shots.tolist(), self._billing.caps(batch.shots).tolist()
+    def _computation(self, key: str, batch: Batch, billing: Billing) -> Any:
+        shots, caps = batch.shots.tolist(), billing.caps(batch.shots).tolist()
         computation = Computation(self._platform.command, self._experiment)
         computation.job_name = key
         computation.add_params(max_samples=max(shots), max_shots=max(caps))
@@ -222,6 +227,10 @@ class PercevalDevice(Device):
         except Exception as error:  # Perceval's readers raise many kinds
             problem = self._connection.quoted(error)
         raise PassingFault(f"The result of job {job_id} was not taken: {problem}.")
+
+
+def _some_of(circuits: Circuits) -> Circuits:
+    return circuits[np.unique(np.linspace(0, len(circuits) - 1, _CIRCUITS_SAMPLED).astype(int))]
 
 
 def _least(own: int, limits: dict[str, Any], key: str) -> int:

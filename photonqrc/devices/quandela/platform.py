@@ -1,18 +1,22 @@
 """What a platform of the cloud says of itself, held against a profile."""
 
-from math import comb
 from typing import Any
 
 import numpy as np
 
+from photonqrc.arrays import Floats
 from photonqrc.devices.quandela.connection import Connection
 from photonqrc.devices.quandela.experiments import detectors_of
 from photonqrc.devices.quandela.library import RPCBasedCommunicationLayer, pcvl
 from photonqrc.errors import DeviceError, InputError, PhotonQRCError
+from photonqrc.model.sampling import sample_counts
+from photonqrc.spec.circuits import Batch, Circuits
 from photonqrc.spec.profile import DeviceProfile
 
 _CLOSED = ("maintenance", "unreachable", "decommissioned", "retired")
 _TRANSMITTANCE = "Transmittance (%)"
+_COUNTING = ("detectors.pixels", "detectors.saturation")
+_VISIBILITY, _PILOT_SHOTS = 0.9, 400
 
 
 class Platform:
@@ -97,36 +101,22 @@ class Platform:
                     f'device "{profile.name}" describes another. In [detectors], set {advice}.'
                 )
 
-    def billed_per_shot(self, profile: DeviceProfile) -> float:
-        """The pulses with any detection, for each one that passes the post-selection."""
+    def billed_per_shot(self, profile: DeviceProfile, circuits: Circuits) -> Floats:
+        """(circuit,): the pulses with any detection, for each that passes the post-selection.
+
+        It is simulated, with the platform's own transmittance if it states one.
+        """
         loss, stated = profile.transmission, self.performance.get(_TRANSMITTANCE)
         survival = float(np.mean(loss.input) * np.mean(loss.output))
         if isinstance(stated, int | float) and 0 < stated <= 100:
             survival = stated / 100
-        chances = _detected(profile, survival)
-        if not (passing := chances[profile.detectors.min_photons :].sum()):
-            raise InputError(
-                f'No pulse of device "{profile.name}" is expected to give '
-                f"{profile.detectors.min_photons} counts. Lower detectors.min_photons."
-            )
-        return float(chances[1:].sum() / passing)
-
-
-def _detected(profile: DeviceProfile, survival: float) -> Any:
-    """The chance of each total count, on average over all unitaries.
-
-    On that average, all patterns of k photons are equally likely. In m modes, C(m, j) C(k−1, j−1)
-    of the C(m+k−1, k) make j detectors click.
-    """
-    n, m = profile.n_sources, profile.modes
-    chances = np.zeros(n + 1)
-    clicks = max(profile.detectors.ceiling or (n,)) == 1
-    for k in range(1, n + 1):
-        arriving = comb(n, k) * survival**k * (1 - survival) ** (n - k)
-        for j in range(1, k + 1):
-            share = comb(m, j) * comb(k - 1, j - 1) / comb(m + k - 1, k) if clicks else j == k
-            chances[j] += arriving * share
-    return chances
+        kept = {key: each for key, each in profile.imperfections().items() if key in _COUNTING}
+        # Interference can forbid a coincidence, but on a real chip never wholly.
+        light = {"transmission.output": (survival,), "sources.visibility": (_VISIBILITY,)}
+        model = profile.nominal().with_imperfections(kept | light)
+        pulses = sample_counts(model, Batch.of(circuits, _PILOT_SHOTS, seed=0)).pulses()
+        detecting = 1 - (1 - survival) ** profile.n_sources
+        return np.maximum(1, detecting * pulses / _PILOT_SHOTS)
 
 
 def _as_json(value: Any) -> Any:
