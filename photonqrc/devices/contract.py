@@ -104,7 +104,7 @@ class Billing:
 
     def caps(self, shots: Ints) -> Ints:
         """The most billed shots for blocks of these sizes."""
-        return np.ceil(np.minimum(self.most * shots, 1e18)).astype(np.int64)
+        return np.asarray(np.ceil(np.minimum(self.most * shots, 1e18)), np.int64)
 
 
 @dataclass(frozen=True)

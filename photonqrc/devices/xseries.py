@@ -42,9 +42,9 @@ class Gate(NamedTuple):
 def require_family(profile: DeviceProfile) -> None:
     if not profile.paired:
         raise InputError(
-            f'Device "{profile.name}" has single-mode sources, but the Strawberry Fields protocol '
-            'carries only circuits of the X8 family. Use a profile with sources.kind = "two-mode", '
-            "such as x8-sim."
+            f'Device "{profile.name}" has {profile.sources.kind} sources, but the Strawberry '
+            "Fields protocol carries only circuits of the X8 family. Use a profile with "
+            'sources.kind = "two-mode", such as x8-sim.'
         )
 
 

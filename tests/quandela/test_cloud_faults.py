@@ -117,7 +117,8 @@ def test_each_refusal_has_its_message_and_loses_nothing(cloud, status, text, mes
 def test_faults_of_other_calls_are_retried(cloud):
     for route in ("platform", "availability", "status", "result"):
         cloud.faults[route] += [refusing(503, "busy"), hanging_up, refusing(429, "slow down")]
-    cloud.faults["result"] += [lambda call: call() | {"results": each} for each in (None, "{")]
+    cloud.faults["result"] += [lambda call: call() | {"results": None}]
+    cloud.faults["result"] += [lambda call: call() | {"results": "{"}]
     cloud.faults["create"].append(refusing(429, "slow down"))
     acquire(chip(cloud))
     assert len(cloud.jobs) == 3

@@ -203,8 +203,11 @@ class PercevalDevice(Device):
         computation.add_params(max_samples=max(shots), max_shots=max(caps))
         job = ComputationIterator(computation)
         rows = experiments.parameters_of(self.profile, batch.circuits)
-        for values, samples, cap in zip(rows, shots, caps, strict=True):
-            job.add_iteration(circuit_params=values, max_samples=samples, max_shots=cap)
+        # Not `add_iteration`, which walks through the whole mesh for each of its phases.
+        job.iterations.extend(
+            {"circuit_params": values, "max_samples": samples, "max_shots": cap}
+            for values, samples, cap in zip(rows, shots, caps, strict=True)
+        )
         return job
 
     def _ask(self, job_id: str, verb: str, call: Callable[[str], Any]) -> Any:

@@ -84,8 +84,7 @@ def _yield_of(entry: Mapping[str, Any]) -> float:
     share = entry.get("global_perf")
     if share is None and None not in (entry.get("physical_perf"), entry.get("logical_perf")):
         share = entry["physical_perf"] * entry["logical_perf"]
-    is_share = isinstance(share, int | float) and 0 < share <= 1 + 1e-9
-    return min(share, 1.0) if is_share else np.nan
+    return min(share, 1.0) if isinstance(share, int | float) and 0 < share <= 1 + 1e-9 else np.nan
 
 
 def _as_detected(profile: DeviceProfile, pattern: Patterns, times: Ints, share: float) -> Block:
