@@ -71,7 +71,8 @@ class _Log(Meter):
         self._logged, self._due = self._done, time.monotonic() + LOG_INTERVAL
 
     def _line(self) -> str:
-        done, total, elapsed = self._done, self._total, time.monotonic() - self._began
+        # Fractions of a step need not add up to the total exactly.
+        done, total, elapsed = round(self._done, 6), self._total, time.monotonic() - self._began
         line = f"{self._label}: {done:,.0f} of {total:,.0f} ({int(100 * done / total)}%)"
         if 0 < done < total and elapsed >= LOG_INTERVAL:
             line += f", about {duration(elapsed * (total - done) / done)} left"

@@ -1,6 +1,6 @@
 """Features of a single-photon chip under its post-selection, and their gradient."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -58,21 +58,16 @@ class ReportedPatterns:
         self.response = csr_array(table_weights(events, questions_of(profile, self.patterns)).T)
 
 
-class PhotonFeatures(Statistics):
+def photon_features(
+    reported: ReportedPatterns, values: csr_array, chip: DeviceProfile
+) -> Callable[[Circuits, Collection[str]], Statistics]:
     """`moments` are the means of `values`, and then the chance of each of the kept patterns.
 
-    `values` is (pattern, feature). `names` are settings of the interferometer.
+    `values` is (pattern, feature). Gradients are for settings of the interferometer.
     """
-
-    def __init__(
-        self,
-        reported: ReportedPatterns,
-        values: csr_array,
-        profile: DeviceProfile,
-        circuits: Circuits,
-        names: Collection[str],
-    ) -> None:
-        super().__init__(_ByPatterns(reported, values, profile, circuits, names), circuits, names)
+    return lambda circuits, names: Statistics(
+        _ByPatterns(reported, values, chip, circuits, names), circuits, names
+    )
 
 
 class _ByPatterns:

@@ -5,6 +5,7 @@ import pytest
 
 import photonqrc as qrc
 from photonqrc.acquisition.prepare import prepare
+from photonqrc.analysis.design.controls import designed_for
 from photonqrc.analysis.design.models import goals_for
 from photonqrc.analysis.pilots import chooser_of, simulated_runs
 from photonqrc.derivatives.photons import ReportedPatterns
@@ -113,6 +114,18 @@ def test_a_plan_counts_kept_shots_and_pays_for_pulses(tmp_path, features):
     assert planned.chip_seconds == planned.pulses_total / 1e3
     mean_pulses = np.mean(1 / exact_yield(run.profile, run.setup.circuits))
     assert planned.overall_yield == pytest.approx(1 / mean_pulses)
+
+
+def test_distinguishable_photons_get_a_design_of_their_own(tmp_path):
+    options = {"device": chip(sources=SOURCES | {"visibility": 1}), "progress": False}
+    designed = qrc.design(TASK, features="patterns", steps=8, **options)
+    run = qrc.acquire(designed, tmp_path / "r.zarr", **options)
+    twin, circuits = designed_for(run.setup, "distinguishable")
+    assert max(twin.sources.visibility) == 0
+    assert not np.allclose(circuits.phases, run.setup.circuits.phases)
+    result = qrc.train(run, features="patterns", controls=True, baselines=False, progress=False)
+    assert "3 (distinguishable" in result.control_notes
+    assert result.control_r2.sel(control="distinguishable", split="test") > 0.9
 
 
 def test_drawn_patterns_have_the_covariance_of_shots():

@@ -14,7 +14,7 @@ from photonqrc.counts.screened import trusted
 from photonqrc.counts.table import Counts
 from photonqrc.derivatives.classical import OfClassicalLight
 from photonqrc.derivatives.features import ClickPatterns, Features, Model
-from photonqrc.derivatives.photons import PhotonFeatures, ReportedPatterns
+from photonqrc.derivatives.photons import ReportedPatterns, photon_features
 from photonqrc.derivatives.selected import MOST_MIN_PHOTONS, SelectedFeatures
 from photonqrc.errors import InputError, LimitError
 from photonqrc.feature_sets.base import FeatureSet
@@ -101,7 +101,7 @@ def _of_single_photons(
             f'Every shot that "{chip.name}" keeps has the same features, so there is nothing to '
             "design. Lower detectors.min_photons."
         )
-    model = partial(PhotonFeatures, reported, values, chip)
+    model = photon_features(reported, values, chip)
     return Goal(model, partial(PatternCovariances, values=values), shots, targets)
 
 

@@ -113,7 +113,7 @@ class PatternCovariances:
     """The same from the chances of whole patterns, whose noise is exactly multinomial.
 
     `moments` are those chances. With `values` over (pattern, feature), they are those of
-    `PhotonFeatures`.
+    `photon_features`.
     """
 
     def __init__(self, moments: Floats, values: csr_array | None = None) -> None:

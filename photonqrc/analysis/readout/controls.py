@@ -16,8 +16,8 @@ from photonqrc.analysis.readout.task import LearningTask
 from photonqrc.analysis.readout.twin_shots import Simulation, simulated_features
 from photonqrc.arrays import Ints
 from photonqrc.errors import InputError
+from photonqrc.model.chip import source_photons
 from photonqrc.model.classical_light import (
-    KINDS,
     Kind,
     classical_light,
     kinds_for,
@@ -41,7 +41,7 @@ class Controls:
         # The optimiser is slow to import, and only a designed run needs it.
         from photonqrc.analysis.design.controls import designed_for
 
-        record, own = run.setup.record, self.lights["coherent"].circuits
+        record, own = run.setup.record, self.lights["coherent"]
         assert record.design is not None
 
         def designed(kind: Kind, straight: bool = False) -> Simulation:
@@ -49,7 +49,7 @@ class Controls:
                 chip, circuits = designed_for(run.setup, kind, progress, straight=straight)
             return Simulation(chip, circuits[inputs])
 
-        lights: dict[str, Simulation] = {kind: designed(kind) for kind in KINDS}
+        lights: dict[str, Simulation] = {kind: designed(kind) for kind in kinds_for(record.twin)}
         # A design of the circuit alone leaves the inputs' light as it was.
         if "no_interferometer" in self.lights and record.design.vary != "circuit":
             lights["no_interferometer"] = (
@@ -58,9 +58,10 @@ class Controls:
                 else designed("coherent", straight=True)
             )
         self.lights |= lights
-        photons = {"reservoir": own} | {CONTROL_TITLES[k]: v.circuits for k, v in lights.items()}
+        photons = {"reservoir": own} | {CONTROL_TITLES[k]: v for k, v in lights.items()}
         beams = 1 + record.twin.paired
-        listed = (f"{beams * c.photons.sum(axis=1).mean():.3g} ({k})" for k, c in photons.items())
+        means = {k: beams * source_photons(*v).sum(axis=1).mean() for k, v in photons.items()}
+        listed = (f"{mean:.3g} ({k})" for k, mean in means.items())
         self.notes.append(
             f"The classical light is designed too, for {record.design.shots:,} shots and with the "
             f"same limit on each source. Mean photons per shot: {'; '.join(listed)}."
