@@ -27,7 +27,7 @@ from photonqrc.store.picking import Numbers, Time
 from photonqrc.store.reader import StoredRun
 from photonqrc.store.run_shots import RunShots
 from photonqrc.store.writer import copy_run
-from photonqrc.store.yields import Yields, require_stated
+from photonqrc.store.yields import require_stated
 from photonqrc.summary import Rows, Summarised
 from photonqrc.wording import counted
 
@@ -191,8 +191,6 @@ class Run(RunShots, Summarised):
         from photonqrc.acquisition.status import run_facts, summary_rows
 
         facts, light = run_facts(self), []
-        if "post_selection" in facts and not self.viewed.photons:
-            facts |= Yields.of(self.viewed, self._unscreened).attrs
         if self.setup.circuits is not None:
             light = light_rows(self.profile)
         if facts["encoding"]:

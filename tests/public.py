@@ -28,7 +28,8 @@ INTERNAL = {
     "Description": "repeat_guard",
     "DeviceProfile": "columns_of fed_by kept_in reached_as size_of stands_for_hardware",
     "Experiment": "gives_interferometer rooted_at storable",
-    "Run": "account chip_counts exact_of feature_chooser require_shots screened through",
+    "Run": "account chip_counts exact_of feature_chooser require_shots screened through "
+    "stored_post_selection",
 }
 
 

@@ -18,7 +18,6 @@ from photonqrc.spec.profile import SIMULATOR
 from photonqrc.spec.remarks import time_text
 from photonqrc.spec.series import Series, format_times
 from photonqrc.store.view import exclusion_facts
-from photonqrc.store.yields import condition_attrs
 from photonqrc.wording import counted, shot_rows
 
 JOBS_LISTED = 10
@@ -86,7 +85,7 @@ def run_facts(run: Run, aside: SetAside | None = None) -> dict[str, Any]:
         "set_aside": aside and aside.note,
         "impossible_shots": aside and [row._asdict() for row in aside.listed],
         **run.left_out.attrs,
-        **(run.post_selection() if aside else condition_attrs(run.viewed)),
+        **(run.post_selection() if aside else run.stored_post_selection()),
         "modes_excluded": list(run.left_out.modes),
         "exclusions": exclusion_facts(run.stored),
         "rates": None,

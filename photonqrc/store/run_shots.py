@@ -165,6 +165,14 @@ class RunShots:
         """
         return self._yields.by_input().isel(input=self.inputs).assign_coords(input=self.inputs)
 
+    def stored_post_selection(self) -> dict[str, Any]:
+        """As much of `post_selection` as is known without reading a shot."""
+        condition = condition_attrs(self.viewed)
+        if self.viewed.photons or not condition:
+            return condition
+        stored = self.viewed.source().select(range(len(self.examples)))
+        return condition | Yields.of(self.viewed, stored).attrs
+
     @cached_property
     def _yields(self) -> Yields:
         return Yields.of(self.viewed, self.screened().select(range(len(self.examples))))

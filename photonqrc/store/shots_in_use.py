@@ -7,8 +7,9 @@ import numpy as np
 
 from photonqrc.cluster import Scheduler
 from photonqrc.counts.post_selection import Total
-from photonqrc.counts.screened import Screened, trusted, without_impossible
+from photonqrc.counts.screened import Screened, ceilings, trusted, without_impossible
 from photonqrc.counts.set_aside import MAX_LISTED, ImpossibleShot, SetAside
+from photonqrc.counts.survey import Survey, survey
 from photonqrc.store.cluster_survey import count_on_cluster, survey_on_cluster
 from photonqrc.store.view import Viewed
 
@@ -21,9 +22,11 @@ def possible_shots(
     account = SetAside()
     if screen:
         fewest = setup.record.profile.detectors.min_photons
+        found = _survey(kept, ceiling, scheduler)
         if fewest:
-            kept, account = _meeting_condition(kept, fewest, scheduler)
-        found = None if scheduler is None else survey_on_cluster(kept, ceiling, scheduler)
+            kept, account = _meeting_condition(kept, fewest, found, scheduler)
+            if account.shots:
+                found = _survey(kept, ceiling, scheduler)
         kept = without_impossible(kept, ceiling, found, fewest)
     others = kept.set_aside
     listed = (others.listed + account.listed)[:MAX_LISTED]
@@ -31,8 +34,14 @@ def possible_shots(
     return replace(kept, set_aside=account.with_roles(setup.circuit_role))
 
 
+def _survey(kept: Screened, ceiling: Sequence[int] | None, scheduler: "Scheduler | None") -> Survey:
+    if scheduler is None:
+        return survey(kept, ceilings(kept.modes, ceiling))
+    return survey_on_cluster(kept, ceiling, scheduler)
+
+
 def _meeting_condition(
-    kept: Screened, fewest: int, scheduler: "Scheduler | None"
+    kept: Screened, fewest: int, found: Survey, scheduler: "Scheduler | None"
 ) -> tuple[Screened, SetAside]:
     """Without the shots that the device's own post-selection should have dropped.
 
@@ -40,6 +49,8 @@ def _meeting_condition(
     """
     rule = Total(tuple(range(kept.modes)), fewest, None)
     passing = replace(kept, blind=(), totals=(rule,))
+    if not kept.blind:  # The survey has read these shots already.
+        passing = replace(passing, tallies=found.tallies, block_tally=np.arange(len(kept.blocks)))
     shots = passing.count_shots() if scheduler is None else count_on_cluster(passing, scheduler)
     if not len(faulty := np.flatnonzero(shots < kept.block_shots)):
         return kept, SetAside()

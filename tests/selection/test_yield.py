@@ -177,6 +177,7 @@ def test_imported_shots_have_the_yield_of_their_pulses(monkeypatch):
     assert len(run.stored.blocks) > 3
     np.testing.assert_allclose(run.yields()["yield"], shots / [400, 300, 5], rtol=1e-12)
 
+    assert "% of the pulses (counted)" in invoke(*command, "e.zarr", "--pulses", 1000).stdout
     same = as_json(*command, "b.zarr", "--pulses", "1e3")
     assert same["overall_yield"] == pytest.approx(shots.sum() / 3000, rel=1e-12)
     unknown = as_json(*command, "c.zarr")
