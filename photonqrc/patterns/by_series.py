@@ -57,7 +57,7 @@ def terms_of(questions: Questions, leave_whole: bool = False) -> Terms:
         rows, source, factor = _conditioned(rows, condition, questions.detectors)
         owner, weight = owner[source], weight[source] * factor
     left = (rows < 0).all(axis=1) & leave_whole
-    whole = np.bincount(owner[left], weight[left], len(entries))
+    whole = np.bincount(owner[left], weight[left], len(entries)).astype(float)
     rows, asked = summed(rows[~left], owner[~left], weight[~left], len(entries))
     places, rules, sizes = [], [], np.ones(len(rows))
     for column, detector in zip(rows.T, questions.detectors, strict=True):

@@ -210,7 +210,7 @@ class Detectors(Part):
     #: For how many pulses a detector is blind after it has fired.
     dead_pulses: Annotated[Wholes, Parameter("dead pulses", "mode", 0, 1_000)] = (0,)
     #: Post-selection: a pulse whose counts add up to less is no shot.
-    min_photons: Whole = Field(0, ge=0, le=UNLIMITED)
+    min_photons: Whole = Field(default=0, ge=0, le=UNLIMITED)
 
     @model_validator(mode="after")
     def _clicks_do_not_saturate(self) -> Self:

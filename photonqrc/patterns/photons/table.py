@@ -139,9 +139,9 @@ def _levels(light: Photons, shape: Shape) -> list[Floats]:
     from photonqrc.patterns.photons.table_kernels import LANES, times_lone, times_shared
 
     groups, good = -(-len(light) // LANES), light.survival * light.common
-    columns = np.zeros((groups * LANES, light.outputs, light.sources), complex)
-    columns[: len(light)] = light.with_loss_modes()
-    columns = columns.reshape(groups, LANES, *columns.shape[1:]).transpose(3, 0, 2, 1)
+    padded = np.zeros((groups * LANES, light.outputs, light.sources), complex)
+    padded[: len(light)] = light.with_loss_modes()
+    columns = padded.reshape(groups, LANES, *padded.shape[1:]).transpose(3, 0, 2, 1)
 
     def with_lone(rest: Polynomial, absent: float, there: Floats, fewest: int) -> Polynomial:
         """Times an event that interferes with no other, and has the chances `there`."""
