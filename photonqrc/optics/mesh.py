@@ -40,23 +40,23 @@ def gate_matrices(
     inner: Floats, outer: Floats, first: Floats | float = 0.5, second: Floats | float = 0.5
 ) -> Complexes:
     """(…, 2, 2): gates whose splitters have the reflectivities `first` and `second`."""
-    entries = _gate_entries(inner, outer, first, second)
+    # Not `_phasors`, so that `mesh_phases` gives the phases of stored runs to the last bit.
+    entries = _gate_entries(np.exp(1j * inner), np.exp(1j * outer), first, second)
     return np.stack(entries, axis=-1).reshape(*np.shape(inner), 2, 2)
 
 
 def _gate_entries(
-    inner: Floats,
-    outer: Floats,
+    arm: Complexes,
+    turn: Complexes,
     first: Floats | float,
     second: Floats | float,
     amplitude: Floats | float = 1.0,
 ) -> list[Complexes]:
-    """Row by row, times the `amplitude` that a lossy gate lets through."""
+    """Row by row, from exp(iθ) and exp(iφ), times the `amplitude` that a lossy gate passes."""
     straight = amplitude * np.sqrt((1 - first) * (1 - second))
     crossed = amplitude * np.sqrt(first * second)
     early = 1j * amplitude * np.sqrt(first * (1 - second))
     late = 1j * amplitude * np.sqrt((1 - first) * second)
-    arm, turn = _phasors(inner), _phasors(outer)
     upper = [(straight * arm - crossed) * turn, early * arm + late]
     return [*upper, (late * arm + early) * turn, straight - crossed * arm]
 
@@ -88,7 +88,7 @@ def mesh_unitary(
     for part in (slice(k, k + step) for k in range(0, len(phases), step)):
         # Circuits are the last axis, so that each operation runs along many of them.
         inner, outer = (np.ascontiguousarray(phases[part, k::2].T[:, None]) for k in (0, 1))
-        entries = _gate_entries(inner, outer, first, second, amplitude)
+        entries = _gate_entries(_phasors(inner), _phasors(outer), first, second, amplitude)
         light, done = start.repeat(inner.shape[2], axis=2), 0
         for layer in range(size):
             upper, lower = light[layer % 2 : size - 1 : 2], light[layer % 2 + 1 :: 2]
