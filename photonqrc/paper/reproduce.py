@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
     measure: Callable[[Trial], Rows]
     draw: Callable[[pd.DataFrame], Figure]
     #: Rough seconds for each unitary, after the figures before it, to keep the progress bar even.
-    cost: float
+    cost: int
     #: Fewer where states are injected, as their shots cost ten times more.
     unitaries: int = 5
 
@@ -40,17 +40,15 @@ FIGURES = {
     "fig2c": Recipe(partial(memory.recall_errors, shots=PAPER_SHOTS), memory.draw_recall, 1),
     "fig2d": Recipe(memory.capacity_by_noise, memory.draw_capacity_by_noise, 3),
     "fig3a": Recipe(learning.classical_errors, learning.draw_errors, 1),
-    "fig3b": Recipe(
-        partial(learning.reservoir_errors, task=QUADRATURE), learning.draw_errors, 6, unitaries=3
-    ),
+    "fig3b": Recipe(learning.quantum_errors, learning.draw_errors, 6, unitaries=3),
     "fig3c": Recipe(partial(errors_by_size, task=POLYNOMIAL), generalisation.draw_errors, 1),
     "fig3d": Recipe(
         partial(errors_by_size, task=QUADRATURE), generalisation.draw_errors, 4, unitaries=3
     ),
     "supp1": Recipe(classical_memory.elm_capacities, classical_memory.draw_direct, 3),
-    "supp2": Recipe(classical_memory.elm_capacities, classical_memory.draw_memorized, 0.1),
+    "supp2": Recipe(classical_memory.elm_capacities, classical_memory.draw_memorized, 0),
     "supp3": Recipe(learning.other_errors, learning.draw_other_errors, 6, unitaries=3),
-    "supp4": Recipe(extrapolation.predictions, extrapolation.draw_predictions, 0.2),
+    "supp4": Recipe(extrapolation.predictions, extrapolation.draw_predictions, 1),
 }
 
 

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+import photonqrc as qrc
 from photonqrc.paper.generalisation import LABEL_BITS
-from photonqrc.paper.trial import EXACT
+from photonqrc.paper.reproduce import FIGURES
+from photonqrc.paper.tasks import POLYNOMIAL
+from photonqrc.paper.trial import EXACT, Trial
 from tests.paper.reduced import ROWS, by_seed, table
 
 
@@ -120,6 +123,39 @@ def test_classical_error_levels_off_at_a_point_set_by_the_shots():
         assert (errors[shots][31] / errors[shots][enough]).median() > 0.85
     assert (errors[1e5][31] < 0.6 * errors[1e5][5]).all()
     assert (errors[EXACT][31] < 0.75 * errors[EXACT][20]).all()
+
+
+@pytest.mark.parametrize("name", ["fig3a", "fig3b"])
+def test_predicting_zero_has_a_line_at_an_nmse_of_one(name):
+    assert where(name, model="zero").nmse.tolist() == [1, 1, 1]
+    lines = FIGURES[name].draw(table(name)).axes[0].lines
+    assert [list(each.get_ydata()) for each in lines if "zero" in each.get_label()] == [[1, 1]]
+
+
+def test_by_the_papers_measure_few_shots_are_worse_than_predicting_zero():
+    nmse = by_seed(where("fig3a", model="reservoir", n_features=31), "nmse", "shots")
+    assert (nmse[[1e2, 1e3]] > 1).all(axis=None)
+    assert 0.3 < nmse[1e5].median() < 3
+    assert nmse[EXACT].median() < 1
+    fewest = by_seed(where("fig3a", shots=1e2), "nmse", "n_features")
+    assert (fewest[31] / fewest[5]).median() > 0.8
+
+
+def test_the_classical_machine_beats_the_sampled_reservoir_in_r2_but_not_in_nmse():
+    """The NMSE is too erratic for three seeds."""
+    wins = []
+    for trial in map(Trial, range(1, 13)):
+        X = [trial.inputs(part) for part in ("train", "test")]
+        labels, truth = map(POLYNOMIAL.target, X)
+        machine = qrc.ExtremeLearningMachine([[-1] * 5, [1] * 5], 31, rho=0.1, seed=trial.seed)
+        tables = map(machine, X), (trial.means(part, 1e5, 0) for part in ("train", "test"))
+        errors = np.array(
+            [qrc.Readout("pinv").fit(a, labels).predict(b) - truth for a, b in tables]
+        )
+        wins.append([np.mean((errors / unit) ** 2, axis=1).argmin() == 0 for unit in (1, truth)])
+    by_r2, by_nmse = np.sum(wins, axis=0)
+    assert by_r2 >= 10
+    assert by_nmse <= 4
 
 
 def test_quantum_error_levels_off_only_with_few_shots():
