@@ -9,6 +9,7 @@ from photonqrc.report.plots.counts import (
     draw_totals,
     draw_yields,
     share_by_total,
+    yields_with_model,
 )
 from photonqrc.report.section import Section
 from photonqrc.run import Run
@@ -39,9 +40,9 @@ def photons_section(run: Run) -> Section:
             f"Only pulses with {kept['post_selection']} count as shots, so every number on this "
             f"page is under that condition. The yield is {yield_text(kept)}."
         )
-        if (yields := run.yields())["yield"].notnull().any():
+        if np.isfinite(kept["overall_yield"]):
             section.add_plot(
-                figure_of(draw_yields, yields),
+                figure_of(draw_yields, yields_with_model(run)),
                 "The yield: the share of each input's pulses that passed the post-selection.",
             )
     return section

@@ -137,3 +137,9 @@ assert pyplot.get_fignums() == [axes.figure.number] and dict(matplotlib.rcParams
 def test_mistakes_are_named(call, message):
     with pytest.raises(qrc.InputError, match=message):
         call()
+
+
+def test_the_yield_is_that_of_two_photons_which_each_survive_half_of_the_time():
+    lines = lines_of(result("post-selected"), "yield")
+    assert lines["model"][:, 1] == pytest.approx(25)
+    assert lines["shots"][:, 1] == pytest.approx(25, abs=0.7)

@@ -192,7 +192,7 @@ def _of_run(run: Run) -> Plots:
     plots: Plots = {"photons": photons, "modes": partial(counts.draw_modes, run=run)}
     plots |= {"features": features, "shots": partial(counts.draw_shots_used, run=run)}
     if run.post_selection():
-        plots["yield"] = lambda axes: counts.draw_yields(axes, run.yields())
+        plots["yield"] = lambda axes: counts.draw_yields(axes, counts.yields_with_model(run))
     record = run.setup.record
     if "time_tags" in record.provenance:
         summary: Any = record.provenance["time_tags"]

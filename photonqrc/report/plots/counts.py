@@ -1,5 +1,7 @@
 """Plots of a run's shots and features."""
 
+from contextlib import suppress
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,6 +11,7 @@ from photonqrc.counts.table import BlockSource
 from photonqrc.counts.tally import tallied
 from photonqrc.errors import InputError
 from photonqrc.feature_sets.base import FeatureSet
+from photonqrc.model.exact import exact_yield
 from photonqrc.report.drawing import (
     BLACK,
     BLUE,
@@ -21,6 +24,7 @@ from photonqrc.report.drawing import (
     whole_ticks,
 )
 from photonqrc.run import Run
+from photonqrc.store.yields import require_stated
 
 FEATURES_DRAWN = 64
 
@@ -51,13 +55,34 @@ def draw_totals(axes: Axes, share: Floats, unit: str) -> None:
     whole_ticks(axes.xaxis)
 
 
+def yields_with_model(run: Run) -> xr.Dataset:
+    """With the twin's yield, if it has one. Post-selection hides a change of loss, except here."""
+    yields, circuits = _thinned(run.yields()), run.setup.circuits
+    if circuits is not None:
+        with suppress(InputError):
+            require_stated(run.stored)
+            drawn = circuits[yields["input"].values]
+            yields["model"] = "input", exact_yield(run.setup.record.twin, drawn, run.viewed.totals)
+    return yields
+
+
+def _thinned(yields: xr.Dataset) -> xr.Dataset:
+    step = -(-yields["input"].size // POINTS_DRAWN)
+    return yields.isel(input=slice(None, None, step), missing_dims="ignore")
+
+
 def draw_yields(axes: Axes, yields: xr.Dataset) -> None:
-    """`Run.yields`."""
-    inputs, shares = column(yields, "input"), column(yields, "yield")
-    rows = slice(None, None, 1 + len(inputs) // POINTS_DRAWN)
-    axes.plot(inputs[rows], 100 * shares[rows], ".", color=BLUE)
+    """`Run.yields`, or `yields_with_model`."""
+    yields = _thinned(yields)
+    for name, marker, colour, label in [
+        ("yield", ".", BLUE, "shots"),
+        ("model", "_", BLACK, "model"),
+    ]:
+        if name in yields:
+            shares = 100 * column(yields, name)
+            axes.plot(column(yields, "input"), shares, marker, color=colour, label=label)
     axes.set(xlabel="input", ylabel="yield, in % of the pulses")
-    axes.set_ylim(0, 110 * np.nan_to_num(shares).max() or 100)
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     whole_ticks(axes.xaxis)
 
 
