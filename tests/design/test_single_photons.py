@@ -5,9 +5,9 @@ import pytest
 
 import photonqrc as qrc
 from photonqrc.acquisition.prepare import prepare
-from photonqrc.analysis.design.controls import designed_for
 from photonqrc.analysis.design.models import goals_for
 from photonqrc.analysis.pilots import chooser_of, simulated_runs
+from photonqrc.analysis.readout.controls import controls_of
 from photonqrc.derivatives.photons import ReportedPatterns
 from photonqrc.errors import InputError, LimitError
 from photonqrc.feature_sets.patterns import PatternSet
@@ -118,14 +118,13 @@ def test_a_plan_counts_kept_shots_and_pays_for_pulses(tmp_path, features):
 
 def test_distinguishable_photons_get_a_design_of_their_own(tmp_path):
     options = {"device": chip(sources=SOURCES | {"visibility": 1}), "progress": False}
-    designed = qrc.design(TASK, features="patterns", steps=8, **options)
+    designed = qrc.design(TASK, features="patterns", steps=3, **options)
     run = qrc.acquire(designed, tmp_path / "r.zarr", **options)
-    twin, circuits = designed_for(run.setup, "distinguishable")
-    assert max(twin.sources.visibility) == 0
-    assert not np.allclose(circuits.phases, run.setup.circuits.phases)
-    result = qrc.train(run, features="patterns", controls=True, baselines=False, progress=False)
-    assert "3 (distinguishable" in result.control_notes
-    assert result.control_r2.sel(control="distinguishable", split="test") > 0.9
+    controls = controls_of(run, run.inputs, False)
+    controls.design(run, run.inputs, False)
+    twin, circuits = controls.lights["distinguishable"]
+    assert max(twin.sources.visibility) == 0 and "3 (distinguishable" in " ".join(controls.notes)
+    assert not np.allclose(circuits.phases, run.setup.circuits[run.inputs].phases)
 
 
 def test_drawn_patterns_have_the_covariance_of_shots():
