@@ -29,7 +29,7 @@ def chip(visibility):
 
 
 def candidates(device, seed, options):
-    given = {"device": "chip", "encoding": "phase", "data": {"task": "digits"}}
+    given = {"encoding": "phase", "data": {"task": "digits"}}
     given |= {"shots": 1_000, "seed": seed}
     if options.design:
         return [qrc.design(given, device=device, features="patterns", steps=30, progress=False)]

@@ -1,15 +1,17 @@
 """Features as a run would measure them at any number of shots, without the cost of the shots."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
 
 from photonqrc.arrays import Floats
+from photonqrc.counts.hypergeometric import draw_from_urns
 from photonqrc.counts.screened import Screened, trusted
 from photonqrc.counts.subsets import Subset
-from photonqrc.counts.table import BlockSource, Counts
+from photonqrc.counts.table import BlockSource, Counts, shots_by_circuit
 from photonqrc.errors import LimitError
 from photonqrc.feature_sets.base import FeatureSet
 from photonqrc.feature_sets.choice import FeatureChooser
@@ -66,8 +68,14 @@ def chooser_of(record: RunRecord, training: Circuits) -> FeatureChooser:
 
 
 def simulated_runs(
-    profile: DeviceProfile, circuits: Circuits, features: FeatureSet, pilots: int, seed: int
+    profile: DeviceProfile,
+    circuits: Circuits,
+    features: FeatureSet,
+    pilots: int,
+    seed: int,
+    most_shots: int = PILOT_SHOTS[-1],
 ) -> SimulatedRuns:
+    """No pilot is larger than the `most_shots` that will be drawn."""
     if (values := len(circuits) * features.computed) > MAX_VALUES:
         raise LimitError(
             f"{len(circuits):,} inputs give {values:,} feature values, past the limit of "
@@ -75,7 +83,7 @@ def simulated_runs(
         )
     if isinstance(features, PatternSet):
         return PatternRuns(features.exact(profile, circuits), seed)
-    return PilotRuns(profile, circuits, features, pilots, seed)
+    return PilotRuns(profile, circuits, features, pilots, seed, most_shots)
 
 
 class PatternRuns:
@@ -110,13 +118,14 @@ class PilotRuns:
         features: FeatureSet,
         pilots: int,
         seed: int,
+        most_shots: int = PILOT_SHOTS[-1],
     ) -> None:
         self._profile, self._circuits, self._features = profile, circuits, features
         self._pilots, self._seed = pilots, seed
         self._pilot_errors: dict[int, Floats] = {}
         self.exact = features.exact(profile, circuits)
         self._sampled: dict[tuple[int, int, int], list[Screened]] = {}
-        self.pilot_shots = _affordable_shots(profile, circuits, pilots)
+        self.pilot_shots = min(most_shots, _affordable_shots(profile, circuits, pilots))
         self._rare = self.exact.mean(axis=0) * self.pilot_shots * pilots < 1
         # A covariance is no count of events.
         self._rare &= features.kind == Moments.kind
@@ -159,10 +168,32 @@ class PilotRuns:
         if (key := (part, group, shots)) not in self._sampled:
             seed = derive_seed(self._seed, "pilot", part, group)
             batch = Batch.of(self._circuits, shots * self._pilots, seed)
-            whole = trusted(sample_counts(self._profile, batch))
-            dealt = (Subset(whole, shots, seed, k).batches() for k in range(self._pilots))
-            self._sampled[key] = [trusted(Counts.join(list(each))) for each in dealt]
+            whole = sample_counts(self._profile, batch)
+            self._sampled[key] = [trusted(part) for part in _dealt(whole, self._pilots, seed)]
         return self._sampled[key][place]
+
+
+def _dealt(whole: Counts, parts: int, seed: int) -> Iterator[Counts]:
+    """Equal random parts of each circuit's shots. A circuit's blocks must adjoin.
+
+    A `Subset` for each part would draw all earlier parts again.
+    """
+    circuits = np.arange(whole.n_circuits + 1)
+    edges = whole.block_edges[np.searchsorted(whole.block_circuit, circuits)]
+    left, each = whole.multiplicity.copy(), shots_by_circuit(whole) // parts
+    states = stream(seed, "dealing").integers(2**64, size=len(each), dtype=np.uint64)
+    for remaining in range(parts, 0, -1):
+        taken = np.empty_like(left)
+        draw_from_urns(left, edges, each * remaining, each, states, taken)
+        left -= taken
+        rows = np.flatnonzero(taken)
+        yield replace(
+            whole,
+            pattern=whole.pattern.take(rows, axis=0),
+            multiplicity=taken[rows],
+            block_edges=np.searchsorted(rows, whole.block_edges),
+            block_pulses=None,
+        )
 
 
 def _affordable_shots(profile: DeviceProfile, circuits: Circuits, pilots: int) -> int:

@@ -145,7 +145,7 @@ def test_a_costly_sampler_does_not_make_the_plan_promise_too_much(monkeypatch):
     assert forecast._pilot_runs.pilot_shots < shots / 3
 
     def unexplained():
-        return 1 - np.mean([forecast.at(shots, repeat) for repeat in range(15)])
+        return 1 - np.mean([forecast.at(shots, repeat) for repeat in range(48)])
 
     scaled = unexplained()
     forecast._pilot_runs.pilot_shots = shots

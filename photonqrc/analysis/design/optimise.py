@@ -89,7 +89,8 @@ def optimise(
             used = choose.within(options.features, None, None, len(X) - 2)[0]
         if light is not None:
             chip, circuits = classical_light(twin, circuits, light)
-        runs = simulated_runs(chip, circuits, used, 1, derive_seed(options.seed, "design shots"))
+        seed = derive_seed(options.seed, "design shots")
+        runs = simulated_runs(chip, circuits, used, 1, seed, options.shots)
         return runs, runs.draw(options.shots, 0)
 
     def validated(each_fold: list[State]) -> float:
