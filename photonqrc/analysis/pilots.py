@@ -35,7 +35,9 @@ SECONDS_IN_ALL = 6.0
 #: Pilots are kept in memory, so that fewer shots are subsets and need no sampling.
 ROWS_PER_PILOT = 3_000_000
 MAX_VALUES = 20_000_000
-PILOT_SHOTS = tuple(factor * 10**power for power in range(2, 8) for factor in (1, 3))
+PILOT_SHOTS: tuple[int, ...] = tuple(
+    factor * 10**power for power in range(2, 8) for factor in (1, 3)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,7 +203,7 @@ def _affordable_shots(profile: DeviceProfile, circuits: Circuits, pilots: int) -
 
     def costs(shots: int) -> Floats:
         together = sampling_cost(profile, circuits, shots * pilots).seconds
-        return len(circuits) * np.array([*sampling_cost(profile, circuits, shots), together])
+        return np.multiply(len(circuits), [*sampling_cost(profile, circuits, shots), together])
 
     times_the_fewest = costs(PILOT_SHOTS[0]) * [TIMES_THE_FEWEST, TIMES_THE_FEWEST, 2]
     budget = np.maximum([SECONDS_PER_DRAW, ROWS_PER_PILOT, SECONDS_IN_ALL], times_the_fewest)
