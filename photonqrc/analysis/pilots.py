@@ -18,6 +18,7 @@ from photonqrc.feature_sets.choice import FeatureChooser
 from photonqrc.feature_sets.moments import Moments
 from photonqrc.feature_sets.pattern_choice import pilot_shots
 from photonqrc.feature_sets.patterns import PatternSet
+from photonqrc.model.questions import require_exact_patterns
 from photonqrc.model.sampling import sample_counts, sampling_cost
 from photonqrc.seeds import derive_seed, stream
 from photonqrc.spec.circuits import Batch, Circuits
@@ -83,6 +84,9 @@ def simulated_runs(
             f"{len(circuits):,} inputs give {values:,} feature values, past the limit of "
             f"{MAX_VALUES:,} for a forecast. Lower max_order, n_features or the inputs."
         )
+    crosses = profile.single_photons and any(profile.detectors.crosstalk)
+    if isinstance(features, PatternSet) or profile.detectors.min_photons or crosses:
+        require_exact_patterns(profile, "A plan or design")
     if isinstance(features, PatternSet):
         return PatternRuns(features.exact(profile, circuits), seed)
     return PilotRuns(profile, circuits, features, pilots, seed, most_shots)

@@ -48,3 +48,14 @@ def require_no_crosstalk(profile: DeviceProfile, what: str) -> None:
             f'{what} would leave out the detectors.crosstalk of device "{profile.name}". Use '
             "shots, which have it."
         )
+
+
+def require_exact_patterns(profile: DeviceProfile, purpose: str) -> None:
+    """For work in which shots are no way out. `purpose` begins the refusal: "A validation"."""
+    for key in ("crosstalk", "dead_pulses", "afterpulsing"):
+        if any(getattr(profile.detectors, key)):
+            raise InputError(
+                f"{purpose} needs the exact probabilities of patterns here, and they would leave "
+                f'out the detectors.{key} of device "{profile.name}". If its effect is small, use '
+                "a copy of the profile without that key."
+            )

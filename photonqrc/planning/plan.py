@@ -1,12 +1,15 @@
 """How many shots an experiment needs, worked out offline before any are taken."""
 
 import math
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from photonqrc.acquisition.given import given_experiment
 from photonqrc.acquisition.prepare import prepare
 from photonqrc.analysis.design.models import require_designable
 from photonqrc.analysis.readout.methods import resolve_method
@@ -19,8 +22,9 @@ from photonqrc.planning.forecast import MEASURES, SCORES, Forecast, default_meas
 from photonqrc.planning.saving import design_saving
 from photonqrc.planning.search import CURVE_SHOTS, REPEATS, Searched, search_shots
 from photonqrc.seeds import derive_seed
+from photonqrc.spec.base import in_lower_case
 from photonqrc.spec.design import DesignOptions
-from photonqrc.spec.experiment import ExperimentLike, load_experiment
+from photonqrc.spec.experiment import ExperimentLike
 from photonqrc.spec.profile import DeviceLike
 from photonqrc.spec.setup import Setup
 
@@ -28,9 +32,12 @@ PILOTS = 6
 
 
 def plan(
-    experiment: ExperimentLike,
+    experiment: ExperimentLike | None = None,
     *,
     device: DeviceLike | None = None,
+    X: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     r2: float | None = None,
     nmse: float | None = None,
     accuracy: float | None = None,
@@ -60,9 +67,10 @@ def plan(
       `low` and `high`, with `shots_total` and `chip_seconds`;
     - `shots_typical`, the fewer shots at which half of all runs reach it.
 
-    `features`, `n_features` and `max_order` are those of `train`. Under `detectors.min_photons`,
-    shots are the kept ones. The result then adds `overall_yield`, `pulses_total` and
-    `curve_pulses_total`, and the chip's time is that of the pulses.
+    `X`, `y` and `groups` are those of `acquire`, and `features`, `n_features` and `max_order` those
+    of `train`. Under `detectors.min_photons`, shots are the kept ones. The result then adds
+    `overall_yield`, `pulses_total` and `curve_pulses_total`, and the chip's time is that of the
+    pulses.
 
     `design` also designs the reservoir for `design_shots`, and adds `curve_designed`. The designed
     one reaches `design_target` in half of all runs with `shots_typical_designed`, which is `saving`
@@ -70,17 +78,21 @@ def plan(
     experiment gives at its own shots. All of these are for the attribute `design_seed`.
 
     >>> data = {"task": "polynomial", "train": 100, "test": 50}
-    >>> planned = qrc.plan({"device": "sim5", "shots": 1, "seed": 1, "data": data}, r2=0.8)
+    >>> planned = qrc.plan({"device": "sim5", "seed": 1, "data": data}, r2=0.8)
     >>> assert planned["reachable"] and 100 < planned["shots_typical"] < planned["shots"]
     """
     targets = dict(zip(MEASURES, (r2, nmse, accuracy, bits, resolvable), strict=True))
     measure, target = _target(targets, measure)
     max_order = None if max_order is None else whole_number("max_order", max_order)
-    experiment = load_experiment(experiment)
+    if experiment is None or isinstance(experiment, Mapping):
+        if design and target is None and "shots" not in in_lower_case(experiment or {}):
+            raise InputError("Give a target or the experiment's shots, for the design to match.")
+        experiment = {"shots": 1} | in_lower_case(experiment or {})
+    experiment, rows = given_experiment(experiment, device, None, X, y, groups, keys={})
     # Without a seed the run will draw its own unitary and data, so each repeat here does too.
     seeds = [derive_seed(seed, "plan set-up", k) for k in range(REPEATS)]
     seeds = seeds if experiment.seed is None else [experiment.seed]
-    setups = [prepare(experiment.changed(seed=each), device) for each in seeds]
+    setups = [prepare(experiment.changed(seed=each), device, rows=rows) for each in seeds]
     measure = measure or default_measure(setups[0])
     if method is not None and measure not in SCORES:
         raise InputError(f'method = "{method}" has no meaning for {measure}. Leave it out.')
@@ -104,12 +116,14 @@ def plan(
         first = experiment.changed(seed=seeds[0], max_order=max_order or experiment.max_order)
         # A design fixes its seed. Other seeds have other test rows, whose luck is no saving.
         alike = found if len(setups) == 1 else searched(setups[:1], target)
-        result = result.assign(design_saving(first, device, alike, searched, aim, progress))
+        result = result.assign(design_saving(first, device, rows, alike, searched, aim, progress))
         result.attrs["design_seed"] = seeds[0]
     setup = setups[0]
     if reachable := math.isfinite(answer.get("shots", math.nan)):
         # Whether a run has reference circuits depends on its length.
-        setup = prepare(experiment.changed(seed=seeds[0], shots=int(answer["shots"])), device)
+        setup = prepare(
+            experiment.changed(seed=seeds[0], shots=int(answer["shots"])), device, rows=rows
+        )
     profile = setup.record.profile
     costs = _costs(setup, np.array([*CURVE_SHOTS, answer.get("shots", math.nan)]))
     result = result.assign({f"curve_{name}": ("at_shots", a[:-1]) for name, a in costs.items()})

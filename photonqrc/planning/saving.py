@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from photonqrc.acquisition.prepare import prepare
+from photonqrc.data.arrays import Rows
 from photonqrc.planning.design import with_design_of
 from photonqrc.planning.search import Searched
 from photonqrc.spec.design import Design, DesignOptions
@@ -22,6 +23,7 @@ FEWEST_SHOTS = 10
 def design_saving(
     experiment: Experiment,
     device: DeviceLike | None,
+    rows: Rows | None,
     given: Searched,
     searched: Callable[[list[Setup], float], Searched],
     aim: DesignOptions,
@@ -36,9 +38,9 @@ def design_saving(
 
     def designed_at(shots: float) -> tuple[Design, Searched]:
         whole = max(FEWEST_SHOTS, int(float(f"{shots:.1g}")))
-        designed = with_design_of(experiment, aim.changed(shots=whole), device, progress=progress)
+        designed = with_design_of(experiment, aim.changed(shots=whole), device, rows, progress)
         assert designed.design is not None
-        return designed.design, searched([prepare(designed, device)], target)
+        return designed.design, searched([prepare(designed, device, rows=rows)], target)
 
     def typical(tried: tuple[Design, Searched]) -> float:
         shots = tried[1].answer["shots_typical"]

@@ -114,3 +114,11 @@ def test_the_fits_refuse_before_any_shot(runs, name, cause, tmp_path, monkeypatc
         with pytest.raises(InputError, match=cause):
             fit(of[name])
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("key", ["crosstalk", "afterpulsing"])
+def test_detectors_whose_patterns_have_no_model_are_refused(runs, key):
+    chip = PHOTONS | {"detectors": PHOTONS["detectors"] | {key: 0.01}}
+    for refused, of in ((qrc.validate, runs["photons"]), (qrc.plan, EXPERIMENT)):
+        with pytest.raises(InputError, match=f"detectors.{key} .* without that key"):
+            refused(of, device=chip)

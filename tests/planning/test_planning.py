@@ -218,3 +218,14 @@ def test_pilots_are_sampled_once_and_share_no_shots(monkeypatch):
     means = [draws.draw(draws.pilot_shots, repeat).means for repeat in range(6)]
     (whole,) = sampled
     assert np.mean(means, axis=0) == pytest.approx(estimate(whole, 1)["mean"].values, abs=1e-12)
+
+
+def test_arrays_are_planned_for_as_the_same_rows_are_run(tmp_path):
+    X = np.random.default_rng(0).random((120, 2))
+    data = {"device": "sim5", "X": X, "y": X[:, 0] * X[:, 1], "progress": False}
+    planned = plan({"seed": 1}, r2=0.9, design=True, **data)
+    run = acquire({"seed": 1}, tmp_path / "r.zarr", shots=int(planned.shots), **data)
+    assert planned.low <= train(run, baselines=False).r2.sel(split="test") <= planned.high
+    assert planned.inputs == 120 and planned.saving > 1
+    with pytest.raises(InputError, match="a target or the experiment's shots"):
+        plan(design=True, **data)

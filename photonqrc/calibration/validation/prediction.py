@@ -21,6 +21,7 @@ from photonqrc.counts.features import count_features, feature_modes, features_am
 from photonqrc.derivatives.generating import Points, generating
 from photonqrc.model.chip import detection_of, interferometer, light_of
 from photonqrc.model.exact import exact_features
+from photonqrc.model.questions import require_exact_patterns
 from photonqrc.optics.detectors.detection import Detection
 from photonqrc.optics.detectors.steady_state import steady_features, steady_state_cost
 from photonqrc.optics.gaussian.total_photons import total_photon_chances
@@ -47,6 +48,7 @@ def events_for(chip: DeviceProfile, circuits: Circuits, detectors: Iterable[int]
     half = chip.modes // 2 if chip.paired else chip.modes
     watched = tuple(sorted(sorted(detectors, key=lambda d: d % half)[:WATCHED]))
     if needs_patterns(chip):
+        require_exact_patterns(chip, "A validation")
         # One count more than the chip is meant to give shows second photons.
         most = 1 + (chip.n_sources if chip.single_photons else chip.detectors.min_photons)
         levels = LEVELS[min(most, max(chip.detectors.ceiling or [most]), 4) >= LEVELS]
