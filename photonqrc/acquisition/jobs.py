@@ -249,7 +249,7 @@ class Jobs:
         can_look = (driver.find, driver.find_since) != (Device.find, Device.find_since)
         again = "Run the same command again to look for it once more. " * can_look
         return JobUnknown(
-            f"{cause}\nIt cannot be known whether the job named {job.key} will run, so nothing "
+            f"{cause}\nIt is unknown whether the job named {job.key} will run, so nothing "
             f"more was sent. {again}If you find it on the device yourself, add --found "
             f"{job.key}=ITS_ID. To send it again, and perhaps pay twice, add --resubmit-unknown."
         )

@@ -5,11 +5,13 @@ import sys
 from itertools import product
 
 import numpy as np
+import perceval as pcvl
 import pytest
-from scipy.stats import unitary_group
+from scipy.stats import chi2, unitary_group
 
 import photonqrc as qrc
 from photonqrc.devices.contract import open_device
+from photonqrc.devices.quandela.experiments import mesh_experiment, parameters_of
 from photonqrc.model.exact import exact_yield, pattern_probabilities, patterns_and_yield
 
 SOURCES = {"kind": "single-photon", "ports": [0, 1, 3]}
@@ -62,6 +64,23 @@ def test_shots_and_pulses_follow_a_faulty_mesh():
     blocks = run.stored.blocks
     assert not blocks.pulses_estimated.any()
     assert blocks.shots / blocks.pulses == pytest.approx(exact_yield(profile, sent), rel=1.5e-3)
+
+
+def test_percevals_own_sampler_agrees_on_the_mesh_that_is_sent():
+    """Its draws follow no seed, so the bound is one that chance passes once in 10⁹ runs."""
+    profile = local(sources=NOISY, transmission={"output": 0.5}, detectors={"min_photons": 2})
+    unitary = unitary_group.rvs(4, random_state=3)
+    circuits = qrc.Circuits(np.zeros(3), unitary=np.stack([unitary, unitary.T]))
+    experiment, computer = mesh_experiment(profile), pcvl.SimulatedComputer("CliffordClifford2017")
+    for name, value in parameters_of(profile, circuits)[0].items():
+        experiment.get_circuit_parameters()[name].set_value(value)
+    computer.noise = pcvl.NoiseModel(transmittance=0.5, g2=0.08, indistinguishability=0.8)
+    shots = dict(computer.sample_count(experiment, 200_000)["results"].items())
+    due = 200_000 * pattern_probabilities(
+        profile, circuits, np.array([*map(list, shots)], np.int16)
+    )
+    misfit = ((np.array([*shots.values()]) - due) ** 2 / due)[:, due[0] > 50]
+    assert misfit[0].sum() < chi2.isf(1e-9, misfit.shape[1]) < misfit[1].sum() / 10
 
 
 def test_the_built_in_experiment_repeats_and_trains():
