@@ -105,7 +105,7 @@ def test_each_part_can_be_varied_alone():
 @pytest.mark.parametrize("parts", [["circuit"], ["inputs"], ["inputs", "circuit"]])
 def test_a_design_is_the_same_reservoir_under_any_seed(encoding, parts):
     rows, chip = table(), {"driver": "simulator", "modes": 4, "mesh": {}}
-    found = {"shots": 10**7, "seed": 1, "encoding": encoding}
+    found = {"shots": 10**7, "seed": 4, "encoding": encoding}
     for vary in parts:
         found = qrc.design(found, device=chip, X=rows, y="y", vary=vary, steps=8, progress=False)
         assert found.design.improved
@@ -319,7 +319,7 @@ def test_brightness_may_change_under_a_design(designed):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"unitary": "identity"}, "unitary has no place"),
+        ({"unitary": "identity"}, "unitary cannot be combined"),
         ({"encoding": "displacement"}, "made with encoding.kind = 'squeezing'"),
         ({"encoding": {"range": [0, 2]}}, "made with encoding.range left out"),
         ({"encoding": {"signed": True}}, "made with encoding.signed left out"),
