@@ -6,7 +6,9 @@ from photonqrc.analysis.capacity.delay import delay_capacity
 from photonqrc.analysis.capacity.ipc import processing_capacity
 from photonqrc.analysis.capacity.memory import memory_against_shots
 from photonqrc.analysis.capacity.past_inputs import memory_origins
+from photonqrc.analysis.capacity.random_labels import MAX_LABELS
 from photonqrc.analysis.capacity.resolvable import resolvable_capacity
+from photonqrc.analysis.inputs import choose_inputs
 from photonqrc.report.figures import figure_of
 from photonqrc.report.plots.capacity import (
     draw_eigentasks,
@@ -19,6 +21,8 @@ from photonqrc.report.section import Finding, Section
 from photonqrc.run import Run
 
 NEARLY_ALL = 0.9
+#: Each point of the memory curve takes two tables of features. Above this size it has three points.
+LARGE_TABLE = 2_000_000
 
 
 def capacity_section(run: Run, features: str, judge_shots: bool) -> Section:
@@ -29,7 +33,7 @@ def capacity_section(run: Run, features: str, judge_shots: bool) -> Section:
         with section.if_possible("Delay capacity"):
             rows += _add_delay(section, delay_capacity(run, features=features))
     with section.if_possible("Memory capacity"):
-        rows.append(_add_memory(section, memory_against_shots(run, features=features)))
+        rows.append(_add_memory(section, _memory_curve(run, features)))
     unknown = Finding("More shots", "This page cannot tell whether more shots would help.")
     with section.if_possible("Resolvable capacity", unknown if judge_shots else None):
         resolvable = resolvable_capacity(run, features=features)
@@ -41,6 +45,14 @@ def capacity_section(run: Run, features: str, judge_shots: bool) -> Section:
     if rows:
         section.add_table([["measure", "value", "bound", "shots per input"], *rows], headed=True)
     return section
+
+
+def _memory_curve(run: Run, features: str) -> xr.Dataset:
+    chosen, shots = run.feature_set(features), None
+    if min(len(run.inputs), MAX_LABELS) * len(chosen) > LARGE_TABLE:
+        half = choose_inputs(run, None, parts=2).shots or 1
+        shots = [max(1, half // share) for share in (100, 10, 1)]
+    return memory_against_shots(run, shots, features=chosen)
 
 
 def _gain_from_shots(resolvable: xr.Dataset) -> str:

@@ -8,7 +8,10 @@ from photonqrc.report.figures import figure_of
 from photonqrc.report.plots.counts import draw_features, features_drawn, typical_input, with_model
 from photonqrc.report.section import Section
 from photonqrc.run import Run
+from photonqrc.seeds import stream
 
+#: A table of medians needs no more.
+VALUES_TABULATED, FEWEST_INPUTS = 2_000_000, 25
 MEANINGS = {
     "moments": "A feature is the mean over shots of a product of counts on distinct modes, and its "
     "order is the number of those modes.",
@@ -22,6 +25,11 @@ def features_section(run: Run, kind: str) -> Section:
     with section.if_possible("Features"):
         # Covariances have no error bars, so the moments behind them are shown.
         chosen = run.feature_set(*(("moments", 2) if kind == "covariances" else (kind,)))
+        inputs = np.flatnonzero(run.shots_kept)
+        most = max(FEWEST_INPUTS, VALUES_TABULATED // len(chosen))
+        if len(inputs) > most:
+            section.notes.append(f"The table is of {most:,} of the inputs, chosen at random.")
+            run = run.select(inputs=np.sort(stream(0, "features table").permutation(inputs)[:most]))
         features = run.features(features=chosen)
         meaning = MEANINGS[chosen.kind]
         section.paragraphs.append(

@@ -105,8 +105,8 @@ def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
     name = "accuracy" if "accuracy" in result else "r2"
     score, tested = judge.score(ours), int(judge.task.splits[1].sum())
     if not np.isfinite(score):
-        why = "a target does not vary over the test inputs"
-        why = why if tested else "no new input with shots is held out"
+        reasons = {0: "no new input with shots is held out", 1: "only one input is held out"}
+        why = reasons.get(tested, "a target does not vary over the test inputs")
         said = f"There is no test score, because {why}."
         if np.isfinite(own := judge.score(ours, split=0)):
             said += f" The training {judge.measure} of {judge.text(own)} says little of new inputs."

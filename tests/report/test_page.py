@@ -10,8 +10,11 @@ import pytest
 
 import photonqrc as qrc
 from photonqrc.errors import StoreError
+from photonqrc.report.capacity import capacity_section
 from photonqrc.report.drawing import shots_label
+from photonqrc.report.features import features_section
 from tests.acquisition.runs import SMALL
+from tests.report.results import run
 
 HOSTILE = ["<script>console.error(1)</script>", r"$\frac{$", "<img src=missing.png>"]
 
@@ -87,3 +90,13 @@ def test_a_damaged_run_gets_no_report(tmp_path):
 def test_shots_labels_never_round():
     shown = [shots_label(shots) for shots in (100, 100_000, 2_500_000, 96_600)]
     assert shown == ["100", "10⁵", "2.5×10⁶", "96,600"]
+
+
+def test_a_large_run_gets_a_sample_of_inputs_and_a_shorter_memory_curve(monkeypatch):
+    monkeypatch.setattr("photonqrc.report.features.VALUES_TABULATED", 1)
+    monkeypatch.setattr("photonqrc.report.capacity.LARGE_TABLE", 1)
+    assert "of 25 of the inputs" in features_section(run(), "moments").notes[0]
+    axes = capacity_section(run(), "moments", judge_shots=False).plots[0][0].axes[0]
+    shots, bits = axes.lines[1].get_data()
+    assert shots.tolist() == [50, 500, 5000]
+    assert bits[-1] == qrc.memory_capacity(run())["bits"]
