@@ -75,11 +75,11 @@ def span_decades(axes: Axes) -> None:
     axes.tick_params(axis="x", which="minor", labelbottom=False)
 
 
-def literal(text: object) -> str:
+def literal(text: object, longest: int = LONGEST_LABEL) -> str:
     """Users' text for a plot: never read as mathematics, and short enough to fit."""
     shown = "".join(c if c.isprintable() else " " for c in str(text))
-    if len(shown) > LONGEST_LABEL:
-        shown = shown[: LONGEST_LABEL - 1] + "…"
+    if len(shown) > longest:
+        shown = shown[: longest - 1] + "…"
     return shown.replace("$", r"\$")
 
 

@@ -29,8 +29,9 @@ def features_section(run: Run, kind: str) -> Section:
         most = max(FEWEST_INPUTS, VALUES_TABULATED // len(chosen))
         if len(inputs) > most:
             section.notes.append(f"The table is of {most:,} of the inputs, chosen at random.")
-            run = run.select(inputs=np.sort(stream(0, "features table").permutation(inputs)[:most]))
-        features = run.features(features=chosen)
+            inputs = np.sort(stream(0, "features table").permutation(inputs)[:most])
+        features = chosen.estimate(run.counts_of(inputs)).assign_coords(input=inputs)
+        chosen.settle_impossible(features, run.profile, run.viewed.totals)
         meaning = MEANINGS[chosen.kind]
         section.paragraphs.append(
             f"{meaning} It is resolved where it stands three standard errors above zero."
@@ -55,16 +56,11 @@ def _by_order(features: xr.Dataset) -> list[list[object]]:
     rows: list[list[object]] = [
         ["order", "features", "median value", "median error", "resolved", "never fired"]
     ]
-    orders, has_shots = features["order"].values, features["shots"].values > 0
-    for order in np.unique(orders):
-        # One table is copied at a time, as they may be large.
-        cells = has_shots[:, None] & (orders == order)
-        tables = (features[name].values[cells] for name in ("mean", "stderr"))
-        medians = [np.median(table, overwrite_input=True) for table in tables]
-        if not medians[1]:
-            rows.append([order, np.count_nonzero(orders == order), "too few photons", "", "", ""])
-            continue
-        marks = features["resolved"].values, features["events"].values == 0
-        shares = [f"{each[cells].mean():.1%}" for each in marks]
-        rows.append([order, np.count_nonzero(orders == order), *medians, *shares])
+    for order in np.unique(features["order"]):
+        part = features.isel(feature=features["order"].values == order)
+        value, error = (np.median(part[name].values) for name in ("mean", "stderr"))
+        shares = part["resolved"].values.mean(), (part["events"].values == 0).mean()
+        cells = [value, error, *(f"{share:.1%}" for share in shares)]
+        # Only a feature that no shot can fire has no error.
+        rows.append([order, part.sizes["feature"], *(cells if error else ["too few photons"])])
     return rows

@@ -25,6 +25,7 @@ PAGE_STYLE: dict[Any, Any] = STYLE | {
     "font.sans-serif": ["DejaVu Sans", "Arial"],
     "svg.fonttype": "none",
     "axes.titley": 1.0,
+    "figure.constrained_layout.use": False,
 }
 #: In inches: the width of a typical character, and the height of a line of text.
 CHARACTER, LINE = 0.08, 0.19
@@ -36,7 +37,7 @@ def figure_of(
 ) -> Figure:
     """A figure of `draw(axes, *data, **options)`, with its legend above."""
     with mpl.rc_context(PAGE_STYLE):
-        figure = Figure(figsize=size, layout="none")
+        figure = Figure(figsize=size)
         axes = figure.add_axes((0.15, 0.15, 0.8, 0.75))
         draw(axes, *data, **options)
         for axis in (axes.xaxis, axes.yaxis):

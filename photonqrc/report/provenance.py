@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from photonqrc.acquisition.rates import rate_rows
 from photonqrc.acquisition.status import summary_rows
 from photonqrc.model.encodings.choice import BUILT_IN, stored_encoding
 from photonqrc.report.section import Section
@@ -12,13 +13,17 @@ from photonqrc.spec.chip_rows import chip_rows
 from photonqrc.spec.setup import Setup
 from photonqrc.wording import counted
 
-NAMES_LISTED = 12
+NAMES_LISTED, RATES_LISTED = 12, 16
 
 
 def provenance_section(run: Run, facts: dict[str, Any]) -> Section:
     record, encoder = run.setup.record, run.setup.encoder
     section = Section("Set-up and provenance")
-    rows = [row for row in summary_rows(facts, whole=True) if row[0] != "run"]
+    listed_facts = facts
+    if facts["rates"] and len(facts["rates"]) > RATES_LISTED:
+        section.folded["Counts per shot, by mode"] = "\n".join(rate_rows(facts["rates"]))
+        listed_facts = facts | {"rates": None}
+    rows = [row for row in summary_rows(listed_facts, whole=True) if row[0] != "run"]
     described = []
     if run.setup.circuits is not None:
         described += chip_rows(record.twin)

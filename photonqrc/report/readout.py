@@ -12,7 +12,6 @@ from photonqrc.analysis.readout.train import train
 from photonqrc.report.figures import figure_of
 from photonqrc.report.findings import find_gain_from_shots, find_score, shots_per_input
 from photonqrc.report.plots.readout import (
-    ERROR_TITLES,
     draw_confusion,
     draw_error_against_features,
     draw_error_against_shots,
@@ -151,9 +150,10 @@ def _add_curves(section: Section, curves: xr.Dataset) -> None:
     curves = scored_split(curves.drop_dims("input"))[0]
     scores = [s for s in ("accuracy", "r2", "nmse") if s in curves and curves[s].notnull().any()]
     for score in scores:
+        error = "paper's relative error" if score == "nmse" else "error"
         section.add_plot(
             figure_of(draw_error_against_features, curves, score),
-            f"The error ({ERROR_TITLES[score]}) against the number of features.",
+            f"The {error} against the number of features.",
         )
     if set(scores) - {"nmse"}:
         section.add_plot(

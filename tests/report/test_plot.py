@@ -143,3 +143,10 @@ def test_the_yield_is_that_of_two_photons_which_each_survive_half_of_the_time():
     lines = lines_of(result("post-selected"), "yield")
     assert lines["model"][:, 1] == pytest.approx(25)
     assert lines["shots"][:, 1] == pytest.approx(25, abs=0.7)
+
+
+def test_a_long_pattern_is_named_by_the_places_of_its_counts():
+    shots = np.zeros((3, 20), int)
+    shots[:2, 3], shots[:2, 17] = 2, 1
+    features = qrc.open_run(qrc.Counts.from_shots(shots)).features(features="patterns")
+    assert {each.get_text() for each in drawn(features).get_xticklabels()} >= {"3 3 17"}

@@ -1,5 +1,6 @@
 """Plots of a run's shots and features."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -21,12 +22,16 @@ from photonqrc.report.drawing import (
     SKY,
     along,
     column,
+    literal,
     whole_ticks,
 )
 from photonqrc.run import Run
 from photonqrc.store.yields import require_stated
 
 FEATURES_DRAWN = 64
+LONGEST_NAME = 28
+#: A pattern of so many modes is too long to spell out under a plot.
+LONG_PATTERN = r"\|(\d+,){12,}\d+>"
 
 
 def count_unit(run: Run) -> str:
@@ -44,14 +49,14 @@ def share_by_total(source: BlockSource) -> Floats:
         totals = counts.pattern.sum(axis=1, dtype=np.int64)
         more = np.bincount(totals, counts.multiplicity, minlength=len(shots))
         shots = np.pad(shots, (0, len(more) - len(shots))) + more.astype(float)
-    return shots / shots.sum()
+    return np.asarray(shots / shots.sum())
 
 
 def draw_totals(axes: Axes, share: Floats, unit: str) -> None:
     seen = np.flatnonzero(share)
     axes.set(xlabel=f"{unit} in a shot", ylabel="share of shots", yscale="log")
     axes.bar(seen, share[seen], color=BLUE)
-    axes.set(xlim=(seen[0] - 1, seen[-1] + 1), ylim=(share[seen].min() / 3, 1.2))
+    axes.set(xlim=(seen[0] - 1, seen[-1] + 1), ylim=(share[seen].min() / 3, 1.5 * share.max()))
     whole_ticks(axes.xaxis)
 
 
@@ -161,8 +166,16 @@ def draw_features(axes: Axes, features: xr.Dataset) -> None:
     if axes.has_data():
         axes.set_yscale("log")
         axes.set_ylim(bottom=min([axes.get_ylim()[0], *floors]))
-    axes.set_xticks(place, column(features, "feature")[drawn], rotation=90, fontsize=7.5)
-    axes.set(xlabel=f"feature of input {int(features['input'])}", ylabel="mean over shots")
+    names, what = column(features, "feature")[drawn].tolist(), "feature"
+    if all(re.fullmatch(LONG_PATTERN, str(name)) for name in names):
+        names, what = [_places(name) for name in names], "places of the counts in a pattern"
+    axes.set_xticks(place, [literal(name, LONGEST_NAME) for name in names], rotation=90, size=7.5)
+    axes.set(xlabel=f"{what} of input {int(features['input'])}", ylabel="mean over shots")
+
+
+def _places(pattern: str) -> str:
+    counts = [int(count) for count in pattern[1:-1].split(",")]
+    return " ".join(map(str, np.repeat(np.arange(len(counts)), counts))) or "none"
 
 
 def _orders(features: xr.Dataset) -> Ints:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from photonqrc.data.tags.options import UNITS, unit_for
 from photonqrc.data.tags.windows import NEAR_WINDOWS
-from photonqrc.report.drawing import BLUE, ORANGE, PALETTE, power_of_ten
+from photonqrc.report.drawing import ORANGE, PALETTE, power_of_ten
 
 CHANNELS_NAMED = 12
 
@@ -27,8 +27,8 @@ def draw_arrivals(
     for k, (channel, counts) in enumerate(zip(channels, histograms, strict=True)):
         edges = (middle + span * np.linspace(-0.5, 0.5, len(counts) + 1)) / unit
         label = f"channel {channel['channel']}" if len(channels) <= CHANNELS_NAMED else ""
-        look = {"color": PALETTE[k % len(PALETTE)], "ls": "--" if k >= len(PALETTE) else "-"}
-        axes.stairs(counts, edges, fill=alone, label=label, **({"color": BLUE} if alone else look))
+        colour, dashes = PALETTE[k % len(PALETTE)], "--" if k >= len(PALETTE) else "-"
+        axes.stairs(counts, edges, fill=alone, label=label, color=colour, ls=dashes)
     axes.set_yscale("symlog", linthresh=1, linscale=0.3)
     top = max(axes.get_ylim()[1], 2 * max(map(max, histograms)), 20)
     powers = range(0, int(np.ceil(np.log10(top))), 1 + int(np.log10(top) / 3.5))
