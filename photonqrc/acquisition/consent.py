@@ -17,6 +17,10 @@ class Declined(InputError):
     """The user said no, or could not be asked."""
 
 
+class PastLimit(Declined):
+    """A job could bill more than the user agreed to."""
+
+
 class Consent:
     """One answer covers a command: its jobs, and those that replace failed or short ones.
 
@@ -42,7 +46,7 @@ class Consent:
             self._ask(blocks)
             self._given, self._limit = True, most
         elif most > self._limit:
-            raise Declined(
+            raise PastLimit(
                 f"Another job could take the billed shots past the {self._limit:,} that were "
                 "agreed to, so it was not sent: jobs have failed, or the chip keeps fewer shots "
                 "than was expected. What arrived is stored. Run the same command again to see "

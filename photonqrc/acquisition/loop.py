@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from photonqrc.acquisition.consent import PastLimit
 from photonqrc.acquisition.jobs import Jobs
 from photonqrc.acquisition.journal import Job
 from photonqrc.acquisition.recovery import find_unexpected_jobs
@@ -111,7 +112,7 @@ class Loop:
             self._is_held &= not finished
             is_full = False
             while self._may_send() and self._has_room(in_flight) and (job := self._next()):
-                if is_full := not self._send(job):
+                if is_full := not self._send(job, detach):
                     self._resend.appendleft(job)
                     self._tell_of_full_queue(detach)
                     break
@@ -151,21 +152,24 @@ class Loop:
         sent = (job for job in self._jobs.pending if job.id is not None)
         return [job for job in sent if job not in self._blocked]
 
-    def _send(self, job: Job) -> bool:
-        """False if the job must wait for room in the device's queue."""
+    def _send(self, job: Job, detach: bool) -> bool:
+        """False if the job must wait, for room in the device's queue or in the agreed cost."""
+        is_new = job not in self._jobs.pending
+        if is_new and self._is_held and self._waiting():
+            return False
         try:
-            if job not in self._jobs.pending:
-                if self._is_held and self._waiting():
-                    return False
-                if not with_retries(self._jobs.device.has_room):
-                    return False
             self._before_sending(job.request)
+            if is_new and not with_retries(self._jobs.device.has_room):
+                return False
             self._jobs.send(job)
             self._is_held = job.id is None
             return not self._is_held
         except (DeviceError, InputError) as error:
             if self._jobs.description.repeatable:
                 raise
+            # A pending job counts with its cap, and will most likely bill less.
+            if isinstance(error, PastLimit) and self._waiting() and not detach:
+                return False
             self._errors_in_a_row += 1
             self._blocked[job] = error
             return True

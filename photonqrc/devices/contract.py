@@ -95,15 +95,19 @@ class Billing:
 
     The driver must stop each block at its cap, so that a run can promise the most that it costs.
 
-    >>> qrc.Billing(expected=12.5, most=25).caps(np.array([100, 1000])).tolist()
-    [2500, 25000]
+    >>> qrc.Description(billing=qrc.Billing(expected=12.5, most=25)).billing.most
+    25
     """
 
     expected: float
     most: float
 
     def caps(self, shots: Ints) -> Ints:
-        """The most billed shots for blocks of these sizes."""
+        """The most billed shots for blocks of these sizes.
+
+        >>> qrc.Billing(expected=12.5, most=25).caps(np.array([100, 1000])).tolist()
+        [2500, 25000]
+        """
         return np.asarray(np.ceil(np.minimum(self.most * shots, 1e18)), np.int64)
 
 

@@ -233,6 +233,16 @@ def test_a_bad_result_stays_pending(cloud, results):
     assert qrc.run_info("run.zarr")["shots_total"] == 4 * SHOTS
 
 
+def test_a_replacement_waits_for_what_the_other_jobs_leave_of_the_limit(cloud):
+    def slow(call):
+        return {"status": "running"}
+
+    cloud.mishaps.append(empty)
+    cloud.faults["status"] += [unchanged, slow, slow, unchanged, slow, slow]
+    acquire(chip(cloud))
+    audit(cloud)
+
+
 def test_a_dim_chip_bills_no_more_than_was_shown(cloud, capsys):
     cloud.noise = pcvl.NoiseModel(transmittance=0.1)
     with pytest.raises(qrc.InputError, match="that were agreed to"):
