@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from photonqrc.cli.common import Features, Json, Method, RunPath, show
+from photonqrc.cli.startup import collector_paused
 
 
 def report(
@@ -21,7 +22,8 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""
-    from photonqrc.report.page import write_report
+    with collector_paused():
+        from photonqrc.report.page import write_report
 
-    written = {"report": write_report(run, out, method=method, features=features)}
+        written = {"report": write_report(run, out, method=method, features=features)}
     show(written, written.items(), as_json)

@@ -3,7 +3,8 @@
 import atexit
 import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -12,6 +13,18 @@ def spare_the_collector() -> None:
     """By default, Python searches the libraries for garbage as they load, and again at the end."""
     gc.set_threshold(20_000, 10, 100)
     atexit.register(gc.freeze)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For a job that loads many libraries and leaves little garbage in cycles."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # Or else the next allocation would start the search that was put off.
+        gc.enable()
+        gc.unfreeze()
 
 
 def with_xarray(command: Callable[..., None]) -> Callable[..., None]:
