@@ -56,7 +56,7 @@ def draw_totals(axes: Axes, share: Floats, unit: str) -> None:
     seen = np.flatnonzero(share)
     axes.set(xlabel=f"{unit} in a shot", ylabel="share of shots", yscale="log")
     axes.bar(seen, share[seen], color=BLUE)
-    axes.set(xlim=(seen[0] - 1, seen[-1] + 1), ylim=(share[seen].min() / 3, 1.5 * share.max()))
+    axes.set(xlim=(seen[0] - 0.8, seen[-1] + 0.8), ylim=(share[seen].min() / 3, 1.5 * share.max()))
     whole_ticks(axes.xaxis)
 
 
