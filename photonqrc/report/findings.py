@@ -125,6 +125,8 @@ def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
     if judge.verdict(ours, guess) != "better":
         blind = {"mean" if name == "r2" else "commonest": (guess, judge.score(guess))}
         section.find("Score", judge.ranking("that", ours, blind), caution=True)
+    elif name == "r2" and score <= 0:
+        section.find("Score", "An R² of 0 or less is no better than a constant.", caution=True)
     for note in facts["notes"].splitlines():
         if "paper's relative error" not in note:
             section.find("Score", note)

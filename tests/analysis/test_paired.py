@@ -72,3 +72,8 @@ def test_half_the_error_is_seen_and_never_reversed():
 def test_many_rows_in_a_few_groups_are_too_few():
     task = held_out(TRUTH, np.arange(200) // 40)
     assert compare_predictions(task, TRUTH, TRUTH + 1) == "too few"
+
+
+@pytest.mark.parametrize(("miss", "verdict"), [(1.001, "within noise"), (1.05, "better")])
+def test_a_steady_difference_counts_only_if_it_is_large_enough_to_matter(miss, verdict):
+    assert compare_predictions(held_out(TRUTH), TRUTH + 1, TRUTH + miss) == verdict

@@ -20,6 +20,8 @@ FEWEST_GROUPS, MOST_GROUPS = 8, 100
 STRETCH_TIMES = 8
 #: Losses that differ by less than this share of the target's variance differ by rounding.
 ROUNDING = 1e-12
+#: Two nearly equal predictions can differ steadily. Under this share of the error, that is no win.
+SMALLEST_GAIN = 0.02
 
 
 def compare_predictions(task: LearningTask, ours: NDArray[Any], theirs: NDArray[Any]) -> Verdict:
@@ -32,11 +34,14 @@ def compare_predictions(task: LearningTask, ours: NDArray[Any], theirs: NDArray[
     rows = task.splits[1] & is_predicted(ours) & is_predicted(theirs)
     if rows.sum() < FEWEST_GROUPS:
         return "too few"
-    gain = _losses(theirs[rows], task.truth[rows]) - _losses(ours[rows], task.truth[rows])
+    own = _losses(ours[rows], task.truth[rows])
+    gain = _losses(theirs[rows], task.truth[rows]) - own
     gain[abs(gain) < ROUNDING] = 0
     groups = _stretches(gain) if task.series is not None else numbered(task.groups[rows])
     if groups.max() + 1 < FEWEST_GROUPS or not np.isfinite(gain).all():
         return "too few"
+    if abs(gain.sum()) < SMALLEST_GAIN * own.sum():
+        return "within noise"
     sums = np.bincount(groups, gain)
     sums = sums[sums != 0]
     sums = np.bincount(np.arange(len(sums)) % MOST_GROUPS, sums)
