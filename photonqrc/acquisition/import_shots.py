@@ -44,6 +44,9 @@ from photonqrc.spec.profile import DeviceProfile, load_profile
 from photonqrc.spec.setup import Setup, imported_setup
 from photonqrc.store.writer import building_run
 
+#: Files of this size in all are stored in larger chunks.
+LARGE_FILE_BYTES = 2**25
+
 
 def import_shots(
     files: FilesLike,
@@ -172,7 +175,8 @@ def import_shots(
         )
     if pulses is not None:
         offered = _offered(pulses, fewest, data, sources, set(paths), names)
-    with building_run(out, replace(setup, record=record)) as writer:
+    large = sum(file["bytes"] for file in provenance["files"]) >= LARGE_FILE_BYTES
+    with building_run(out, replace(setup, record=record), large) as writer:
         compared = len(paths) > 1 and not reading_options.allow_copies
         with closing(_blocks(sources, compared, progress)) as pieces:
             write_pieces(writer, steps.cut(pieces) if steps else pieces, names, bool(tags), offered)

@@ -26,6 +26,7 @@ from photonqrc.store.setup_arrays import (
 GROWING_DIMS = ("row", "block", "revision")
 BLOCK_CHUNK_ROWS = 4096
 REVISION_CHUNK_ROWS = 16
+LARGE_CHUNK_FACTOR = 4
 
 
 class Draft:
@@ -133,14 +134,14 @@ class Draft:
             yield from array.encode(self.tails[array.name], array.rows // array.chunk_rows)
 
 
-def first_draft(path: Path | None, setup: Setup) -> Draft:
-    """A run with this set-up and no shots."""
+def first_draft(path: Path | None, setup: Setup, large: bool = False) -> Draft:
+    """A run with this set-up and no shots. A `large` one has fewer files of shots to sync."""
     draft = Draft(Manifest(), {})
     draft.add({MANIFEST: ((), as_stored(FORMAT_VERSION))})
     pattern = np.empty((0, setup.record.profile.modes), np.int16)
     multiplicity = np.empty(0, np.int64)
-    draft.begin("pattern", pattern, rows_in_chunk(pattern))
-    draft.begin("multiplicity", multiplicity, rows_in_chunk(multiplicity))
+    for name, empty in (("pattern", pattern), ("multiplicity", multiplicity)):
+        draft.begin(name, empty, rows_in_chunk(empty) * (LARGE_CHUNK_FACTOR if large else 1))
     for name, values in Blocks.from_stored(lambda _: np.empty(0, np.int64)).columns().items():
         if f"block_{name}" not in OPTIONAL_COLUMNS:
             draft.begin(f"block_{name}", as_stored(values), BLOCK_CHUNK_ROWS)

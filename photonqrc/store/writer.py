@@ -36,9 +36,9 @@ def create_run(path: str | Path, setup: Setup) -> None:
 
 
 @contextmanager
-def building_run(path: str | Path, setup: Setup) -> Iterator["RunWriter"]:
+def building_run(path: str | Path, setup: Setup, large: bool = False) -> Iterator["RunWriter"]:
     """A writer for a new run, which appears at `path` only if the block ends well."""
-    with _new_run(path, setup) as aside, RunWriter(aside) as writer:
+    with _new_run(path, setup, large) as aside, RunWriter(aside) as writer:
         writer.path = Path(path)  # For messages.
         yield writer
 
@@ -67,9 +67,9 @@ def add_remark(folder: Folder, entry: Note | Exclusion) -> None:
         pass
 
 
-def _new_run(path: str | Path, setup: Setup) -> AbstractContextManager[Path]:
+def _new_run(path: str | Path, setup: Setup, large: bool = False) -> AbstractContextManager[Path]:
     place = _local(path)
-    draft = first_draft(place, setup)
+    draft = first_draft(place, setup, large)
     return _built(place, draft.manifest(journal_bytes=0), draft.chunks(), b"")
 
 
