@@ -108,9 +108,9 @@ def histogram_sums(pattern: Patterns, multiplicity: Ints, rows: Ints, order: int
     modes, blocks = pattern.shape[1], np.arange(len(rows))
     shape = len(rows), count_features(modes, order)
     total, edges = np.zeros(shape), np.array([0, *accumulate(rows.tolist())])
-    unused = np.zeros(shape), np.zeros(shape, np.int64)
+    squares, events = np.zeros(shape), np.zeros(shape, np.int64)
     steps, room = feature_steps(modes, order), expansion_room(shape[1])
-    _add_blocks(pattern, multiplicity, edges, blocks, blocks, steps, total, *unused, *room)
+    _add_blocks(pattern, multiplicity, edges, blocks, blocks, steps, total, squares, events, *room)
     return total
 
 

@@ -131,5 +131,10 @@ def _leave_fold_out(
     left, variances, right = _decompose(standard[fit])
     held_out = standard[validate] @ (standard[fit].T @ left if right is None else right)
     projected, truth = left.T @ centred[fit], centred[validate]
-    fits = (held_out @ (projected / (variances[:, None] + penalty)) for penalty in penalties)
-    return np.array([np.sum((each - truth) ** 2, axis=0) for each in fits])
+    shrinking = 1 / (variances[:, None] + penalties)
+    errors = np.empty((len(penalties), truth.shape[1]))
+    for target in range(truth.shape[1]):
+        missed = held_out @ (shrinking * projected[:, [target]])
+        missed -= truth[:, [target]]
+        errors[:, target] = np.einsum("ij,ij->j", missed, missed)
+    return errors

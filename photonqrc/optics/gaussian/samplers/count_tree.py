@@ -21,7 +21,7 @@ those below it and points to its neighbours with one photon less.
 import math
 import threading
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,7 @@ from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream, binomial
 
 Links = NDArray[np.uint32]
+Room = tuple[Floats, Floats, Floats, Links]
 
 #: Each Dₛ has 3^M coefficients.
 MAX_MODES = 14
@@ -110,23 +111,23 @@ def sample_small_trees(
 
     Rows past those of the last block are left over.
     """
-    *work, pattern, multiplicity = _kept_room(threading.get_ident(), len(dark), covariance.shape[1])
-    found = Histograms(pattern, multiplicity, np.zeros(len(shots), np.int64))
-    finished = _sample_blocks(covariance, dark, shots, streams, *work, *found)
+    work, nodes, rows = _kept_room(threading.get_ident(), len(dark), covariance.shape[1])
+    found = Histograms(rows.pattern, rows.multiplicity, np.zeros(len(shots), np.int64))
+    finished = _sample_blocks(covariance, dark, shots, streams, *work, nodes, *found)
     return found if finished == len(shots) else None
 
 
-def _room(modes: int, matrices: int, displaced: bool) -> tuple[Floats, Floats, Floats, Links]:
+def _room(modes: int, matrices: int, displaced: bool) -> Room:
     terms = 3**modes
     grids, polynomial = np.empty((matrices, terms)), np.zeros((terms, 2 + displaced))
     return grid_scratch(modes, 3), grids, polynomial, np.empty((2, terms), np.uint32)
 
 
 @lru_cache(maxsize=8)
-def _kept_room(thread: int, modes: int, matrices: int) -> tuple[Any, ...]:
+def _kept_room(thread: int, modes: int, matrices: int) -> tuple[Room, _Nodes, Histograms]:
     size = 2**15
-    rows = Histograms.empty(0, size, modes)[:2]
-    return *_room(modes, matrices, False), _Nodes.empty(size, modes, False), *rows
+    nodes, rows = _Nodes.empty(size, modes, False), Histograms.empty(0, size, modes)
+    return _room(modes, matrices, False), nodes, rows
 
 
 @kernel
