@@ -1,4 +1,8 @@
-"""Each command on a small and a large job, compiling and not: python -m benchmarks.commands"""
+"""Each command on a small and a large job, compiling and not: python -m benchmarks.commands
+
+`demo` is a row of `benchmarks.run`, `serve` is timed by `benchmarks.job_overhead`, and `reproduce`
+has one size. `benchmarks.functions` does the same for Python, on more shapes of job.
+"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -6,9 +10,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.processes import COMMAND, waited, write_toml
+from photonqrc.cli import app
 
 COMMANDS = """
 run e.toml --out run
+import shots.npy --out imported
 info run
 features run --out f.csv
 features run --out f.csv --exact
@@ -20,7 +26,14 @@ capacity run --measure ipc
 report run
 validate run
 plan e.toml
-import shots.npy --out imported
+design e.toml --out designed.toml
+sweep sweep.toml --out sweep
+note run Checked.
+list
+compare run imported --no-scores
+export run --out run.zip
+cancel run
+exclude run --inputs 1 --why Shuttered.
 characterize imported
 calibrate chip.toml
 devices
@@ -36,6 +49,7 @@ def seconds(modes: int, inputs: int, imported_shots: int, cache: str) -> list[fl
         write_toml(folder / "chip.toml", chip)
         experiment = {"device": "chip.toml", "shots": 30_000, "seed": 4, "data": data}
         write_toml(folder / "e.toml", experiment)
+        write_toml(folder / "sweep.toml", experiment | {"shots": [300, 3_000]})
         rng = np.random.default_rng(4)
         pairs = rng.negative_binomial(0.5, 0.6, (imported_shots, modes))
         np.save(folder / "shots.npy", rng.binomial(2 * pairs, 0.3).astype(np.uint8))
@@ -46,6 +60,8 @@ def seconds(modes: int, inputs: int, imported_shots: int, cache: str) -> list[fl
 
 
 if __name__ == "__main__":
+    timed = {line.split()[0] for line in COMMANDS} | {"demo", "serve", "reproduce"}
+    assert timed == app.COMMANDS.keys(), timed ^ app.COMMANDS.keys()
     with TemporaryDirectory() as cache:
         small, large = (4, 200, 100_000), (12, 3_000, 3_000_000)
         columns = [seconds(*size, cache) for size in (small, small, large)]

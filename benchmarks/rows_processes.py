@@ -26,7 +26,7 @@ import contextlib, time, numpy as np
 from photonqrc.compiled import one_thread
 from benchmarks.rows_processes import threaded_work
 best, results = {{1: np.inf, 2: np.inf}}, {{}}
-for threads in (1, 2) * 6:
+for threads in (1, 2) * 8:
     work = threaded_work({row})
     start = time.perf_counter()
     with one_thread() if threads == 1 else contextlib.nullcontext():

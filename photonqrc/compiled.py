@@ -119,6 +119,7 @@ def in_threads(work: Callable[[slice], Result], size: int, smallest: int = 1) ->
     if size < 2 * smallest or (threads := thread_count()) == 1:
         return [work(slice(0, size))]
     slices = min(threads * SLICES_PER_THREAD, size // smallest)
-    edges = [size * k // slices for k in range(slices + 1)]
+    # The longer slices go first, so that the threads end together.
+    edges = [k * (size // slices) + min(k, size % slices) for k in range(slices + 1)]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, (slice(*pair) for pair in pairwise(edges))))

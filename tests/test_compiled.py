@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import photonqrc
+from photonqrc import compiled
 
 CALLER = """
 from photonqrc.compiled import kernel
@@ -102,3 +103,11 @@ print("numba" in sys.modules, caller(), "numba.np.linalg" in sys.modules)
 """
     assert printed(script, install.parent) == ["False", "1", "True"]
     assert printed(script, install.parent) == ["False", "1", "False"]
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 7, 8, 9, 20, 1001])
+def test_slices_cover_the_work_in_order_with_the_longer_ones_first(size, monkeypatch):
+    monkeypatch.setattr(compiled, "thread_count", lambda: 2)
+    parts = compiled.in_threads(lambda part: range(size)[part], size)
+    assert [k for part in parts for k in part] == list(range(size))
+    assert list(map(len, parts)) == sorted(map(len, parts), reverse=True)
