@@ -3,26 +3,22 @@
 from collections.abc import Iterable
 
 from photonqrc.acquisition.journal import Event, Job
-from photonqrc.acquisition.schedule import Request
-from photonqrc.devices.contract import Billing
 
 
 class Bill:
     """The jobs of one command, with those that it found pending."""
 
-    def __init__(self, billing: Billing | None, pending: Iterable[Job]) -> None:
-        self._billing = billing
+    def __init__(self, pending: Iterable[Job] = ()) -> None:
         self._by_job: dict[str, int] = {}
         #: In billed shots. A job counts with its cap until the service says what it took.
         self.most = 0
         for job in pending:
             self.reserve(job)
-
-    def cap(self, blocks: Request) -> int:
-        return sum(self._billing.caps(blocks.shots).tolist()) if self._billing else 0
+        #: What an earlier command agreed to for the jobs that it left pending.
+        self.agreed_before = self.most
 
     def reserve(self, job: Job) -> None:
-        self.settle(job, self.cap(job.request))
+        self.settle(job, job.request.most_billed)
 
     def settle(self, job: Job, shots: int) -> None:
         self.most += shots - self._by_job.get(job.key, 0)

@@ -2,7 +2,9 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import replace
 
+import numpy as np
 from rich.console import Console
 
 from photonqrc.acquisition.bill import Bill
@@ -33,27 +35,38 @@ class Consent:
         self._yes = yes
         self._given = description.repeatable
         #: The run's jobs so far, once there is a run.
-        self.bill = Bill(description.billing, ())
+        self.bill = Bill()
         self._limit = 0
 
-    def obtain(self, blocks: Request) -> None:
+    def obtain(self, blocks: Request) -> Request:
+        """The blocks as they may be sent: a top-up's caps are cut to what is left of the limit."""
         if not len(blocks):
-            return
+            return blocks
         if self._description.unavailable:
             raise Refused(self._description.unavailable)
-        most = self.bill.most + self.bill.cap(blocks)
         if not self._given:
-            self._ask(blocks)
-            self._given, self._limit = True, most
-        elif most > self._limit:
+            limit = max(self.bill.most + blocks.most_billed, self.bill.agreed_before)
+            self._ask(blocks, limit - self.bill.most)
+            self._given, self._limit = True, limit
+        left, billing = self._limit - self.bill.most, self._description.billing
+        if billing is None or blocks.max_billed is None or blocks.most_billed <= left:
+            return blocks
+        least = replace(
+            blocks, max_billed=np.minimum(billing.caps(blocks.shots), blocks.max_billed)
+        )
+        if least.most_billed > left:
             raise PastLimit(
                 f"Another job could take the billed shots past the {self._limit:,} that were "
                 "agreed to, so it was not sent: jobs have failed, or the chip keeps fewer shots "
                 "than was expected. What arrived is stored. Run the same command again to see "
                 "what the rest may cost."
             )
+        assert least.max_billed is not None
+        share = (left - least.most_billed) / (blocks.most_billed - least.most_billed)
+        spare = (share * (blocks.max_billed - least.max_billed)).astype(np.int64)
+        return replace(blocks, max_billed=least.max_billed + spare)
 
-    def _ask(self, blocks: Request) -> None:
+    def _ask(self, blocks: Request, most_billed: int) -> None:
         jobs = -(-len(blocks) // self._description.circuits_a_job)
         shots = int(blocks.shots.sum())
         chip_time = duration(shots / self._profile.shot_rate)
@@ -61,7 +74,7 @@ class Consent:
         if (billing := self._description.billing) is not None:
             price = (
                 f"about {float(f'{billing.expected * shots:.2g}'):,.0f} billed shots, and at most "
-                f"{self.bill.cap(blocks):,}. Pulses that fail the post-selection are billed too"
+                f"{most_billed:,}. Pulses that fail the post-selection are billed too"
             )
         cost = (
             f"This sends {counted(jobs, 'job')} and {counted(shots, 'shot')} to device "

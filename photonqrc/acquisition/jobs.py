@@ -50,7 +50,7 @@ class Jobs:
         self.latest: Counts | None = None
         events = writer.journal()
         self.pending = pending_jobs(events, writer.blocks.batch)
-        self.bill = Bill(description.billing, self.pending)
+        self.bill = Bill(self.pending)
         self._newest = next((e["job_id"] for e in reversed(events) if e.get("job_id")), None)
         self._fetched: list[tuple[Job, Counts, JobStamp]] = []
         self._sharing = False
@@ -78,7 +78,9 @@ class Jobs:
         chosen = circuits[request.circuit]
         if chosen.has_unitary_per_circuit and not self.device.takes_unitary_per_circuit:
             chosen = replace(chosen, unitary=np.squeeze(chosen.settings()["unitary"], axis=0))
-        batch = Batch(chosen, request.shots, request.circuit, request.first_shot, seed)
+        batch = Batch(
+            chosen, request.shots, request.circuit, request.first_shot, seed, request.max_billed
+        )
 
         def attempt() -> None:
             if job not in self.pending:

@@ -7,7 +7,7 @@ A job that was closed without the device saying that it had ended may still turn
 
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -52,16 +52,16 @@ class Job:
         return {"event": kind, "key": self.key, "time": now().isoformat(), **details}
 
     def intent(self) -> Event:
-        blocks = {name: values.tolist() for name, values in vars(self.request).items()}
+        blocks = {name: values.tolist() for name, values in self.request.columns().items()}
         return self.event(
             "intent", after=self.after, repeat_guard=self.repeat_guard, job_id=self.id, **blocks
         )
 
     @classmethod
     def from_intent(cls, event: Event) -> Self:
-        blocks = (np.array(event[name]) for name in ("circuit", "first_shot", "shots"))
+        names = (column.name for column in fields(Request))
         return cls(
-            Request(*blocks),
+            Request(**{name: np.array(event[name]) for name in names if name in event}),
             event["key"],
             datetime.fromisoformat(event["time"]),
             event.get("job_id"),

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Loop:
         self,
         jobs: Jobs,
         missing: Request,
-        before_sending: Callable[[Request], None],
+        before_sending: Callable[[Request], Request],
         meter: Meter,
     ) -> None:
         self._jobs = jobs
@@ -101,7 +102,7 @@ class Loop:
             spared = np.clip(self._surplus[circuit], 0, shots[block])
             self._surplus[circuit] -= spared
             shots[block] -= spared
-        return Request(lost.circuit, lost.first_shot, shots)[np.flatnonzero(shots)]
+        return replace(lost, shots=shots)[np.flatnonzero(shots)]
 
     def _work(self, detach: bool) -> None:
         pause = SHORTEST_POLL
@@ -158,9 +159,11 @@ class Loop:
         if is_new and self._is_held and self._waiting():
             return False
         try:
-            self._before_sending(job.request)
-            if is_new and not with_retries(self._jobs.device.has_room):
-                return False
+            allowed = self._before_sending(job.request)
+            if is_new:
+                if not with_retries(self._jobs.device.has_room):
+                    return False
+                job.request = allowed
             self._jobs.send(job)
             self._is_held = job.id is None
             return not self._is_held
@@ -221,9 +224,9 @@ class Loop:
             return False
         self._meter(int(np.minimum(got, request.shots).sum()))
         if len(short := np.flatnonzero(got < request.shots)):
-            rest = Request(request.circuit, request.first_shot + got, request.shots - got)[short]
+            rest = replace(request, first_shot=request.first_shot + got, shots=request.shots - got)
             self._retry(
-                Job(rest, top_ups=job.top_ups + 1),
+                Job(rest[short], top_ups=job.top_ups + 1),
                 f"Job {job.id} came back with fewer shots than were asked for.",
             )
         return True

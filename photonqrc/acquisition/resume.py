@@ -109,7 +109,9 @@ def run_in_memory(setup: Setup, device: Device) -> StoredRun:
     return writer.stored()
 
 
-def _work(jobs: Jobs, missing: Request, ask: Callable[[Request], None], choices: Choices) -> None:
+def _work(
+    jobs: Jobs, missing: Request, ask: Callable[[Request], Request], choices: Choices
+) -> None:
     requests = (missing, *(job.request for job in jobs.pending))
     total = float(sum(request.shots.sum(dtype=float) for request in requests))
     is_paid = not jobs.description.repeatable
@@ -153,10 +155,10 @@ def _collecting_on_refusal(jobs: Jobs, choices: Choices) -> Iterator[None]:
         yield
     except (Declined, JobUnknown, Refused) as refusal:
 
-        def refuse(_: Request, error: Exception = refusal) -> None:
+        def refuse(_: Request, error: Exception = refusal) -> Request:
             raise error
 
-        _work(jobs, Request(*np.zeros((3, 0), np.int64)), refuse, choices)
+        _work(jobs, Request(*np.zeros((4, 0), np.int64)), refuse, choices)
         raise
 
 

@@ -1,6 +1,6 @@
 """Which blocks of shots a run still lacks, and the order in which to ask for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,12 +23,21 @@ class Request:
     circuit: Ints
     first_shot: Ints
     shots: Ints
+    #: The most that each may bill, where shots are billed. A block's top-up keeps its cap.
+    max_billed: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.circuit)
 
     def __getitem__(self, part: slice | Ints) -> Self:
-        return type(self)(self.circuit[part], self.first_shot[part], self.shots[part])
+        return replace(self, **{name: values[part] for name, values in self.columns().items()})
+
+    def columns(self) -> dict[str, Ints]:
+        return {name: values for name, values in vars(self).items() if values is not None}
+
+    @property
+    def most_billed(self) -> int:
+        return 0 if self.max_billed is None else sum(self.max_billed.tolist())
 
 
 def missing_blocks(
@@ -56,7 +65,9 @@ def missing_blocks(
         stages.append(_cut(held, due, largest))
         held = due
     circuit, first_shot, shots = map(np.concatenate, zip(*stages, strict=True))
-    blocks = Request(circuit, first_shot + (0 if excluded is None else excluded[circuit]), shots)
+    first_shot = first_shot + (0 if excluded is None else excluded[circuit])
+    caps = None if device.billing is None else device.billing.caps(shots)
+    blocks = Request(circuit, first_shot, shots, caps)
     return blocks if device.repeatable else blocks[_interleaved(setup, blocks)]
 
 

@@ -15,6 +15,8 @@ from photonqrc.spec.circuits import INJECTED_LIGHT, Batch, Circuits
 from photonqrc.spec.profile import DeviceProfile
 
 DRIVER_GROUP = "photonqrc.drivers"
+#: A smaller block has the cap of this many shots, or chance alone would often cut it short.
+_FEWEST_CAPPED = 20
 
 
 class PassingFault(DeviceError):
@@ -93,7 +95,8 @@ class JobUnknown(DeviceError):
 class Billing:
     """What a service bills for each shot that it returns, where that is not the shot itself.
 
-    The driver must stop each block at its cap, so that a run can promise the most that it costs.
+    The driver must stop each block at the batch's `max_billed`, so that a run can promise the most
+    that it costs.
 
     >>> qrc.Description(billing=qrc.Billing(expected=12.5, most=25)).billing.most
     25
@@ -108,7 +111,8 @@ class Billing:
         >>> qrc.Billing(expected=12.5, most=25).caps(np.array([100, 1000])).tolist()
         [2500, 25000]
         """
-        return np.asarray(np.ceil(np.minimum(self.most * shots, 1e18)), np.int64)
+        most = self.most * np.maximum(shots, _FEWEST_CAPPED)
+        return np.asarray(np.ceil(np.minimum(most, 1e18)), np.int64)
 
 
 @dataclass(frozen=True)

@@ -287,6 +287,8 @@ class Batch:
     #: How many shots of each circuit come before this block.
     first_shot: Ints
     seed: int
+    #: The most shots that each block may bill, if the device's description has a `billing`.
+    max_billed: Ints | None = None
 
     @classmethod
     def of(cls, circuits: Circuits, shots: int, seed: int) -> Self:
@@ -303,4 +305,5 @@ class Batch:
 
     def __getitem__(self, part: slice | Ints) -> Self:
         rows = (self.shots[part], self.index[part], self.first_shot[part])
-        return type(self)(self.circuits[part], *rows, self.seed)
+        caps = None if self.max_billed is None else self.max_billed[part]
+        return type(self)(self.circuits[part], *rows, self.seed, caps)

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import numpy as np
 from pydantic import Field
 
+from photonqrc.arrays import Ints
 from photonqrc.counts.table import Counts
 from photonqrc.devices.contract import (
     Billing,
@@ -100,7 +101,7 @@ class PercevalDevice(Device):
     def check(self, circuits: Circuits) -> None:
         check_circuits(self.profile, circuits)
         self._platform.require_fit(self.profile)
-        self._computation("check", Batch.of(circuits[:1], 1, seed=0), Billing(1, 1))
+        self._computation("check", Batch.of(circuits[:1], 1, seed=0), np.ones(1, np.int64))
 
     def size_up(self, circuits: Circuits, shots: int) -> Description:
         self.check(circuits)
@@ -129,9 +130,11 @@ class PercevalDevice(Device):
         return not (isinstance(most, int) and isinstance(taken, int) and 0 < most <= taken)
 
     def submit(self, key: str, batch: Batch) -> str:
-        platform, billing = self._platform, self._billing or self._billing_of(batch.circuits)
+        platform, caps = self._platform, batch.max_billed
+        if caps is None:
+            caps = self._billing_of(batch.circuits).caps(batch.shots)
         # Not `execute_async`, which hides the job's id, and waits for ever if the queue is full.
-        payload = platform.computer.prepare_payload(self._computation(key, batch, billing))
+        payload = platform.computer.prepare_payload(self._computation(key, batch, caps))
         return str(platform.layer.send(payload))
 
     def key_of(self, job_id: str) -> str | None:
@@ -196,8 +199,8 @@ class PercevalDevice(Device):
             self._connection.attempt("read the queue", self._connection.get_job_availability)
         )
 
-    def _computation(self, key: str, batch: Batch, billing: Billing) -> Any:
-        shots, caps = batch.shots.tolist(), billing.caps(batch.shots).tolist()
+    def _computation(self, key: str, batch: Batch, max_billed: Ints) -> Any:
+        shots, caps = batch.shots.tolist(), max_billed.tolist()
         computation = Computation(self._platform.command, self._experiment)
         computation.job_name = key
         computation.add_params(max_samples=max(shots), max_shots=max(caps))
