@@ -54,7 +54,8 @@ class FeatureChooser:
             return _first(features, width, "this set has")
         if kind == PatternSet.kind:
             view = self.profile, self.modes, self.totals
-            return PatternSet(self.modes, chosen_patterns(*view, self.training, order, width))
+            patterns = chosen_patterns(*view, self.training, order, width)
+            return PatternSet(self.modes, patterns, order)
         modes = len(self.modes)
         if kind == Covariances.kind:
             if order not in (None, 2):

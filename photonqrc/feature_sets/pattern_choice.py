@@ -11,6 +11,7 @@ from photonqrc.counts.post_selection import Total
 from photonqrc.counts.screened import Screened, trusted
 from photonqrc.errors import InputError, LimitError
 from photonqrc.feature_sets.pattern_table import commonest_patterns
+from photonqrc.feature_sets.patterns import PatternSet
 from photonqrc.model.sampling import sample_counts
 from photonqrc.seeds import derive_seed
 from photonqrc.spec.circuits import Batch, Circuits
@@ -65,10 +66,7 @@ def chosen_patterns(
         raise LimitError(
             f"n_features = {n_features:,} is over the limit of {MAX_PATTERNS:,} patterns."
         )
-    source = training()
-    if max_total is not None:
-        source = replace(source, totals=(*source.totals, Total(modes, 0, max_total)))
-    patterns, shots = commonest_patterns(source, n_features or DEFAULT_PATTERNS)
+    patterns, shots = _commonest(training(), modes, max_total, n_features or DEFAULT_PATTERNS)
     which = "pattern" if max_total is None else f"pattern of up to {max_total} counts"
     if n_features is None:
         if not (shots > 1).any():
@@ -80,14 +78,44 @@ def chosen_patterns(
     if len(patterns) < n_features:
         complete = complete_patterns(profile, modes, totals, max_total, MAX_PATTERNS)
         if complete is not None:
-            both = np.concatenate([patterns, complete])
-            patterns = both[np.sort(np.unique(both, axis=0, return_index=True)[1])]
+            patterns = _followed_by(patterns, complete)
     if len(patterns) < n_features:
         raise InputError(
             f"n_features = {n_features:,}, but every {which} of the training inputs makes only "
             f"{len(patterns):,}. Use fewer."
         )
     return patterns[:n_features]
+
+
+def patterns_of_other_light(
+    given: PatternSet,
+    profile: DeviceProfile,
+    totals: tuple[Total, ...],
+    training: Callable[[], Screened],
+) -> PatternSet:
+    """Up to as many patterns as `given`, chosen for the light of `profile` and `training()`.
+
+    Those of a squeezer have even totals and those of single photons a bounded one, so they would
+    miss most shots of a laser.
+    """
+    own = complete_patterns(profile, given.modes, totals, given.max_total, MAX_PATTERNS)
+    if own is None or len(own) > len(given):
+        ranked, _ = _commonest(training(), given.modes, given.max_total, len(given))
+        own = _followed_by(ranked, given.patterns)[: len(given)]
+    return replace(given, patterns=own)
+
+
+def _commonest(
+    source: Screened, modes: tuple[int, ...], max_total: int | None, most: int
+) -> tuple[Patterns, Ints]:
+    if max_total is not None:
+        source = replace(source, totals=(*source.totals, Total(modes, 0, max_total)))
+    return commonest_patterns(source, most)
+
+
+def _followed_by(patterns: Patterns, others: Patterns) -> Patterns:
+    both = np.concatenate([patterns, others])
+    return np.asarray(both[np.sort(np.unique(both, axis=0, return_index=True)[1])])
 
 
 def pilot_inputs(inputs: int) -> Ints:

@@ -37,6 +37,8 @@ class PatternSet(FeatureSet):
 
     #: (pattern, mode), all different.
     patterns: Patterns
+    #: The bound on the total count under which they were chosen.
+    max_total: int | None = None
 
     kind = "patterns"
 

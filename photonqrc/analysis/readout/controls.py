@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,17 @@ from photonqrc.analysis.readout.methods import Trained
 from photonqrc.analysis.readout.network import train_network
 from photonqrc.analysis.readout.score_table import CONTROL_TITLES
 from photonqrc.analysis.readout.task import LearningTask
-from photonqrc.analysis.readout.twin_shots import Simulation, simulated_features
+from photonqrc.analysis.readout.twin_shots import Simulation, features_for, simulated_features
 from photonqrc.arrays import Ints
 from photonqrc.errors import InputError
-from photonqrc.model.chip import source_photons
+from photonqrc.model.chip import detection_of, source_photons
 from photonqrc.model.classical_light import (
     Kind,
     classical_light,
     kinds_for,
     without_interferometer,
 )
+from photonqrc.model.exact import exact_features
 from photonqrc.run import Run
 from photonqrc.seeds import derive_seed
 from photonqrc.store.yields import require_stated
@@ -81,19 +82,29 @@ class Controls:
         seed: int,
         progress: bool,
     ) -> dict[str, NDArray[Any]]:
-        """Each light has a readout of its own."""
+        """Each light has a readout of its own, and all but the twin its own patterns."""
         # Imported here, so that `train` without controls does not wait for it.
         from photonqrc.progress import progress_bar
 
-        record, found = run.setup.record, {}
+        record, found, outside = run.setup.record, {}, {}
         with progress_bar("Controls", len(self.lights), progress) as advance:
             for name, light in self.lights.items():
                 own_seed = derive_seed(seed, "control", name, record.seed, record.repeat)
                 with _naming(name):
+                    own = table
+                    if name != "twin":
+                        own = replace(table, features=features_for(run, table, light, own_seed))
                     values, noise = simulated_features(
-                        run, table, light, method == "eigentask", own_seed, advance
+                        run, own, light, method == "eigentask", own_seed, advance
                     )
                     found[name] = task.fit(method, values, noise)(values)
+                outside[CONTROL_TITLES[name]] = own.features.account(values).get("share_outside", 0)
+        if listed := [f"{share:.0%} ({k})" for k, share in outside.items() if share >= 0.01]:
+            self.notes.append(
+                "Each control has its own commonest patterns, no more than the reservoir. These "
+                f"shares of its shots gave other patterns, and went unused: {'; '.join(listed)}. "
+                "Moments use every shot."
+            )
         return found
 
 
@@ -159,9 +170,19 @@ def _add_no_interferometer(controls: Controls) -> None:
     try:
         if not np.ptp(laser.circuits.photons, axis=0).max() > 1e-12:
             raise InputError("The inputs do not change the sources' brightness.")
-        controls.lights["no_interferometer"] = Simulation(*without_interferometer(*laser))
+        straight = Simulation(*without_interferometer(*laser))
+        _require_enough_counts(straight)
+        controls.lights["no_interferometer"] = straight
     except InputError as reason:
         controls.notes.append(f"There is no control without the interferometer. {reason}")
+
+
+def _require_enough_counts(light: Simulation) -> None:
+    """Unmixed, a few sources may light too few detectors for any pulse to be kept."""
+    if fewest := light.profile.detectors.min_photons:
+        lit = exact_features(light.profile.unselected(), light.circuits, 1) > 1e-12
+        if (lit @ detection_of(light.profile).largest).min() < fewest:
+            raise InputError(f"Some inputs would never give detectors.min_photons = {fewest}.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from photonqrc.arrays import Floats, Ints
 from photonqrc.compiled import thread_count
 from photonqrc.counts.screened import trusted
 from photonqrc.counts.table import Counts, shots_by_circuit
+from photonqrc.feature_sets.base import FeatureSet
+from photonqrc.feature_sets.pattern_choice import patterns_of_other_light, pilot_shots
+from photonqrc.feature_sets.patterns import PatternSet
 from photonqrc.model.sampling import check_cost, sample_counts, sampling_cost
 from photonqrc.run import Run
 from photonqrc.spec.circuits import Batch, Circuits
@@ -80,6 +84,15 @@ def pulses_behind(run: Run, inputs: Ints, shots: Ints | int) -> Ints:
     offered = shots_by_circuit(replace(run.counts, block_shots=run.counts.block_offered))
     share = shots / run.shots_kept[inputs]
     return np.asarray(np.ceil(offered[inputs] * share), np.int64)
+
+
+def features_for(run: Run, table: FeatureTable, light: Simulation, seed: int) -> FeatureSet:
+    """The table's features, or of patterns as many of those that suit this light."""
+    if not isinstance(given := table.features, PatternSet):
+        return given
+    training, totals = light.circuits[run.examples.is_train[table.inputs]], run.viewed.totals
+    pilot = partial(pilot_shots, light.profile, training, seed, given.modes, totals)
+    return patterns_of_other_light(given, light.profile, totals, pilot)
 
 
 def simulated_features(
