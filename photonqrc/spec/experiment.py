@@ -171,7 +171,8 @@ def _is_sweep(settings: dict[str, Any]) -> bool:
     tables = settings.get("data"), settings.get("encoding")
     data, encoding = (t if isinstance(t, dict) else {} for t in tables)
     both = settings | encoding
-    swept = [both.get(k) for k in (*SWEPT_KEYS, *SWEPT_ENCODING_KEYS, "kind", "scaling", "signed")]
+    choices = "kind", "scaling", "components", "signed"
+    swept = [both.get(k) for k in (*SWEPT_KEYS, *SWEPT_ENCODING_KEYS, *choices)]
     swept += map(data.get, SERIES_KEYS)
     return any(isinstance(value, list) for value in swept) or bool(listed_names(settings))
 

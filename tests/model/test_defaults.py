@@ -142,3 +142,20 @@ def test_weak_components_drive_no_phase(strong, kept):
     chip = {"driver": "simulator", "modes": 10}
     matrix = fitted(chip, rows, kind="phase", scaling="shared").state["input_matrix"]
     assert len(matrix) == 45 and np.linalg.matrix_rank(matrix) == kept
+
+
+def rank_of_drives(modes, rows, **keys):
+    chip = {"driver": "simulator", "modes": modes}
+    return np.linalg.matrix_rank(fitted(chip, rows, kind="phase", **keys).state["input_matrix"])
+
+
+def test_many_correlated_columns_take_the_leading_components_on_any_mesh():
+    assert rank_of_drives(10, DIGITS) == rank_of_drives(14, DIGITS) == 12
+    assert rank_of_drives(14, DIGITS, range=(0, 16)) == 64
+    assert rank_of_drives(14, DIGITS[:, 9:49] + np.eye(400, 40)) == 40
+    assert rank_of_drives(14, np.random.default_rng(0).random((400, 64))) == 64
+
+
+def test_all_components_give_each_gate_its_own():
+    assert rank_of_drives(10, DIGITS, components="all") == 45
+    assert rank_of_drives(14, DIGITS, components="all") == np.count_nonzero(DIGITS.std(axis=0))

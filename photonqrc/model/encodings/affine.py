@@ -110,7 +110,13 @@ class AffineEncoding(Encoding):
     def _project(self, X: Floats, drives: int, context: Context, share: float = 1.0) -> Projection:
         self.check_range([X])
         if drives == X.shape[1]:
-            return one_to_one(X, self.range or context.input_range, self.scaling)
+            return one_to_one(X, self._stated_range(context), self.scaling)
+        return self._principal(X, drives, context, share)
+
+    def _stated_range(self, context: Context) -> tuple[float, float] | None:
+        return self.range or context.input_range
+
+    def _principal(self, X: Floats, drives: int, context: Context, share: float) -> Projection:
         rng = stream(context.seed, "input matrix")
         return principal(X, drives, self.range, self.scaling, context.window, rng, share)
 

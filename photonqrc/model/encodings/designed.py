@@ -17,7 +17,7 @@ from photonqrc.spec.design import Design, row_marks
 from photonqrc.spec.profile import DeviceProfile
 
 #: A design takes the place of what these keys of an encoding set. The brightness may still change.
-FIXED_KEYS = ("kind", "range", "scaling", "span", "signed")
+FIXED_KEYS = ("kind", "range", "scaling", "span", "components", "signed")
 _RESPONSE = ("response_gain", "response_bias")
 _AGAIN = "Restore it, or design again from an experiment with no [design]."
 

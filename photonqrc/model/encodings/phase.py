@@ -1,7 +1,7 @@
 """Inputs in the inner phases of the mesh, with fixed squeezing or single photons."""
 
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -20,7 +20,7 @@ from photonqrc.model.encodings.base import Context, State
 from photonqrc.model.encodings.projection import Projection, thinned
 from photonqrc.model.exact import exact_features
 from photonqrc.optics.mesh import gate_modes
-from photonqrc.spec.base import Number, OneOrMany
+from photonqrc.spec.base import AnyCase, Number, OneOrMany
 from photonqrc.spec.parts import Detectors, Squeezing
 from photonqrc.spec.profile import DeviceProfile
 
@@ -29,14 +29,22 @@ DEFAULT_FIXED_R = 0.5
 WIDEST_DEFAULT_SPAN = math.pi / 2
 #: A mesh mixes its phases, so weak principal components would only blur the strong ones.
 LEADING_SHARE = 0.7
+#: Up to so many columns do best with a gate each. So do more, unless the leading components are
+#: this many times fewer.
+MOST_DIRECT, _REDUNDANT = 40, 3
 _UNIFORM_VARIANCE = 1 / 12
 #: The radians by which the phases of neighbouring rows should differ, at the least.
 _NEIGHBOURS_APART = 0.3
 
 
 class PhaseEncoding(AffineEncoding):
-    learnt = AffineEncoding.learnt | {("span",): ("phase_gain",)}
+    learnt: ClassVar = {
+        ("range", "scaling", "components"): Projection._fields,
+        ("span",): ("phase_gain",),
+    }
 
+    #: "all" gives each gate a column, or else a principal component, of its own.
+    components: Annotated[Literal["leading", "all"], AnyCase] = "leading"
     #: The radians that a phase moves over the input range. Left out: it follows the inputs.
     span: Number | None = Field(default=None, gt=0, le=2 * math.pi)
     #: The r of each source. Left out: half of the ports are lit, since equal light hides the mesh.
@@ -57,7 +65,7 @@ class PhaseEncoding(AffineEncoding):
         lit = np.array(device.ports)[(squeezing > 0) | device.single_photons]
         gates = _lit_gates(np.isin(range(device.n_ports), lit))
         drives = min(X.shape[1], len(gates))
-        projection = self._project(X, drives, context, LEADING_SHARE)
+        projection = self._drives_of_gates(X, drives, context)
         span = self.span or self._default_span(X, projection, context)
         gain = np.zeros((device.n_phases, drives))
         gain[2 * np.array(gates), np.arange(len(gates)) % drives] = span
@@ -102,13 +110,23 @@ class PhaseEncoding(AffineEncoding):
             state["squeezing"].any()
         )
 
+    def _drives_of_gates(self, X: Floats, drives: int, context: Context) -> Projection:
+        share = LEADING_SHARE if self.components == "leading" else 1.0
+        projection = self._project(X, drives, context, share)
+        # Columns with a stated range must give circuits that no row has shaped.
+        if share < 1 and drives == X.shape[1] > MOST_DIRECT and not self._stated_range(context):
+            leading = self._principal(X, drives, context, share)
+            if _REDUNDANT * np.linalg.matrix_rank(leading.input_matrix) <= drives:
+                return leading
+        return projection
+
     def _default_span(self, X: Floats, projection: Projection, context: Context) -> float:
         """Too narrow a span is lost in shot noise. Too wide, like inputs give unrelated features.
 
         The constants are fitted to benchmarks/panel_tuning.py.
         """
         ports, columns = context.device.n_ports, X.shape[1]
-        if len(projection.low) == columns and (self.range or context.input_range):
+        if len(projection.low) == columns and self._stated_range(context):
             # Columns with a stated range must give circuits that no row has shaped.
             span = _smooth_span(ports, _UNIFORM_VARIANCE * np.eye(columns))
         else:
