@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from photonqrc.arrays import Floats, Ints
+from photonqrc.compiled import thread_count
 from photonqrc.counts.hypergeometric import draw_from_urns
 from photonqrc.errors import LimitError
 from photonqrc.model.engines.base import block_rows, row_bytes
@@ -18,6 +19,7 @@ from photonqrc.optics.budget import (
     require_memory,
     require_time,
 )
+from photonqrc.optics.detectors.in_time import pulse_seconds
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream, forked
 from photonqrc.spec.circuits import Circuits
@@ -28,6 +30,7 @@ MAX_PULSES = 100 * MAX_SHOTS
 #: The search for a block's first shot ends where its next round would take longer.
 SEARCH_SECONDS = 10.0
 _GROWTH = 30
+_UNSEEN_ROWS = 100
 # The purposes of forked streams: one for each round, and one within it.
 _FIRST_ROUND, _CHOOSING = 1 << 32, 3
 
@@ -43,19 +46,34 @@ def kept_shots(
     pulses_of: Pulses,
     seconds_of: Seconds,
 ) -> tuple[Histograms, Floats]:
-    """The shots, and (block,) the pulses. `pulses_of` may leave out those that are sure to fail."""
-    in_order = profile.detectors.have_memory
-    most = block_rows(profile.modes) if in_order else MAX_SHOTS
+    """The shots, and (block,) the pulses. `pulses_of` may leave out those that are sure to fail.
+
+    `seconds_of` leaves out the pulses' passage through detectors with memory.
+    """
+    in_order, most_rows = profile.detectors.have_memory, block_rows(profile.modes)
+    # Pulses in order take a row each, unless the last round shows that most are skipped.
+    rows_per_pulse = np.full(len(shots), float(in_order))
+
+    def most(blocks: Ints) -> Floats:
+        return most_rows / np.maximum(rows_per_pulse[blocks], most_rows / MAX_SHOTS)
+
+    def seconds_for(b: int, pulses: float) -> float:
+        seen = pulses * rows_per_pulse[b] * pulse_seconds(profile.modes)
+        return float(seconds_of(profile, circuits[b], int(pulses)) + seen)
+
     request = f"Sampling {shots.sum():,} shots that pass detectors.min_photons"
     if in_order:
         size = shots.sum(dtype=float) * row_bytes(profile.modes)
         require_memory(request, size, "counts", MAX_COUNTS_BYTES, "Take fewer in one call.")
-    missing, pulses, offered = shots.copy(), np.zeros(len(shots)), np.minimum(shots, int(most))
+    missing, pulses = shots.copy(), np.zeros(len(shots))
+    offered = np.minimum(shots, most(np.arange(len(shots)))).astype(np.int64)
     rounds = np.zeros(len(shots), np.uint64)
     parts = [[Histograms.empty(1, 0, profile.modes)] for _ in shots]
     while len(active := np.flatnonzero(missing)):
         # Until one block has a shot, it searches alone, so that a hopeless request ends soon.
         active = active[: 1 if (missing == shots).all() else None]
+        room = np.cumsum((offered * rows_per_pulse)[active]) <= thread_count() * most_rows
+        active = active[: max(1, np.count_nonzero(room))]
         own = forked(streams[active] + rounds[active, None], _FIRST_ROUND)
         choosing = forked(own, _CHOOSING)
         found = pulses_of(profile, circuits[active], offered[active], own)
@@ -63,7 +81,10 @@ def kept_shots(
             passed = block.pattern.sum(axis=1) >= profile.detectors.min_photons
             if in_order:
                 rows = np.flatnonzero(passed)[: missing[b]]
-                used = rows[-1] + 1 if len(rows) == missing[b] else offered[b]
+                end = rows[-1] + 1 if len(rows) == missing[b] else None
+                used = block.multiplicity[:end].sum()
+                # A few more rows allow for those that so short a round may have missed.
+                rows_per_pulse[b] = min(1, (len(passed) + _UNSEEN_ROWS) / offered[b])
                 kept = Histograms.of_block(block.pattern[rows], block.multiplicity[rows])
             else:
                 kept = Histograms.of_block(block.pattern[passed], block.multiplicity[passed])
@@ -75,17 +96,20 @@ def kept_shots(
         got, left = (shots - missing)[active], missing[active]
         needed = left * pulses[active] / np.maximum(got, 1)
         spare = 1 + 2 * np.sqrt(1 / np.maximum(got, 1) + 1 / np.maximum(left, 1))
-        offered[active] = np.where(got > 0, needed * spare, _GROWTH * pulses[active]).clip(1, most)
+        wanted = np.where(got > 0, needed * spare, _GROWTH * pulses[active])
+        offered[active] = wanted.clip(1, most(active))
         for b in active[needed > MAX_PULSES]:
             raise _too_rare(profile, shots[b] - missing[b], pulses[b])
-        if needed.max() > _GROWTH * most:  # An engine judges only the round that it is given.
-            seconds = needed.sum() / most * seconds_of(profile, circuits[active[0]], int(most))
+        # An engine judges only the round that it is given.
+        if (to_go := needed / most(active)).max() > _GROWTH:
+            b = active[to_go.argmax()]
+            seconds = to_go.mean() * np.count_nonzero(missing) * seconds_for(b, offered[b])
             require_time(
                 request, seconds, MAX_SAMPLING_SECONDS, "Take fewer, or lower min_photons."
             )
         if len(empty := active[got == 0]):
             b = empty[pulses[empty].argmax()]
-            seconds = seconds_of(profile, circuits[b], offered[b])
+            seconds = seconds_for(b, offered[b])
             if pulses[b] >= MAX_SHOTS or seconds * max(1, pulses[b] / offered[b]) > SEARCH_SECONDS:
                 raise _too_rare(profile, 0, pulses[b])
     if in_order:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from photonqrc.arrays import Ints
+from photonqrc.arrays import Floats, Ints
 from photonqrc.counts.table import Counts
 from photonqrc.errors import LimitError
 from photonqrc.model.chip import detection_of
@@ -20,7 +20,7 @@ from photonqrc.optics.detectors.events import (
     dealing_seconds,
     with_crosstalk,
 )
-from photonqrc.optics.detectors.in_time import in_time
+from photonqrc.optics.detectors.in_time import in_time, pulse_seconds, skips_pulses
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream, block_streams, forked
 from photonqrc.spec.circuits import Batch, Circuits
@@ -38,6 +38,8 @@ class Pilot(NamedTuple):
     passing: float
     #: Of all circuits, the share that it stands for.
     share: float
+    #: Of its pulses, roughly the share that detectors with memory must see one by one.
+    in_order: float
 
 
 class Cost(NamedTuple):
@@ -119,16 +121,30 @@ def _pilots(profile: DeviceProfile, circuits: Circuits) -> list[Pilot]:
     shares = np.ones(len(ranks))
     shares[1:-1] = (len(ranked) - 2) / max(1, len(ranks) - 2)
     few = circuits[ranked[ranks]]
-    pulses = sample_counts(profile, Batch.of(few, _PILOT_SHOTS, 0)).pulses()
+    passing = _PILOT_SHOTS / sample_counts(profile, Batch.of(few, _PILOT_SHOTS, 0)).pulses()
+    in_order = _share_in_order(profile, few, passing)
     return [
-        Pilot(few[k], _PILOT_SHOTS / pulses[k], shares[k] / shares.sum()) for k in range(len(few))
+        Pilot(few[k], passing[k], shares[k] / shares.sum(), in_order[k]) for k in range(len(few))
     ]
+
+
+def _share_in_order(profile: DeviceProfile, circuits: Circuits, passing: Floats) -> Floats:
+    """(circuit,). A rest of d empty pulses lies about d / P(empty)^d pulses back."""
+    detection = detection_of(profile)
+    if not (detection.has_memory and skips_pulses(detection, profile.detectors.min_photons)):
+        return np.ones(len(circuits))
+    counting = Detectors().model_copy(update={"dark_counts": profile.detectors.dark_counts})
+    chip, quiet = profile.model_copy(update={"detectors": counting}), detection.dead_pulses.max()
+    events = engine_for(profile, circuits).exact(chip, circuits, 1).sum(axis=1)
+    walk = 2 + quiet * np.exp(np.minimum(events * quiet, 100))
+    # Click detectors and dead time fail about as many candidates as pass.
+    return np.asarray(np.minimum(1, 2 * passing * walk))
 
 
 def _largest_kept(profile: DeviceProfile, circuits: Circuits, pilots: list[Pilot]) -> int:
     if not pilots:
         return _most_pulses(profile, circuits)
-    shots = min(pilot.passing * _most_pulses(profile, pilot.circuit) for pilot in pilots)
+    shots = min(p.passing * _most_pulses(profile, p.circuit, p.in_order) for p in pilots)
     return int(10 ** int(np.log10(max(shots, 1))))
 
 
@@ -138,9 +154,9 @@ def _kept_estimate(
     if not pilots:
         return _estimate(profile, circuits, shots, blocks)
     total = np.zeros(3)
-    for circuit, passing, share in pilots:
-        rounds = max(1, shots / passing / _most_pulses(profile, circuit))
-        cost = _estimate(profile, circuit, int(shots / passing / rounds), blocks)
+    for circuit, passing, share, in_order in pilots:
+        rounds = max(1, shots / passing / _most_pulses(profile, circuit, in_order))
+        cost = _estimate(profile, circuit, int(shots / passing / rounds), blocks, in_order)
         # The first rounds find the yield, and cost about as much again.
         seconds = (rounds + 1) * cost.seconds + 1e-3
         total += share * np.array(
@@ -149,11 +165,11 @@ def _kept_estimate(
     return Estimate(*total.tolist())
 
 
-def _most_pulses(profile: DeviceProfile, circuits: Circuits) -> int:
+def _most_pulses(profile: DeviceProfile, circuits: Circuits, in_order: float = 1) -> int:
     detection = detection_of(profile)
     engine, chip = engine_for(profile, circuits), _counting_events(profile, detection)
     shots, most_rows = engine.largest_block(chip, circuits), block_rows(profile.modes)
-    while detection.has_memory and shots > most_rows:
+    while detection.has_memory and in_order * shots > most_rows:
         shots //= 10
     while detection.is_random and shots > 1:
         with suppress(LimitError):
@@ -172,7 +188,7 @@ def _pulses(profile: DeviceProfile, circuits: Circuits, shots: Ints, streams: St
 
 
 def _seconds(profile: DeviceProfile, circuits: Circuits, pulses: int) -> float:
-    return _estimate(profile, circuits, int(pulses), 1).seconds
+    return _estimate(profile, circuits, int(pulses), 1, in_order=0).seconds
 
 
 def _counting_events(profile: DeviceProfile, detection: Detection) -> DeviceProfile:
@@ -189,18 +205,21 @@ def _through_detectors(
     profile: DeviceProfile, detection: Detection, circuits: Circuits, shots: Ints, streams: Stream
 ) -> Histograms:
     size, most = len(circuits), int(shots.max())
-    cost = _estimate(profile, circuits, most, size)
+    # Under a post-selection, `kept_shots` bounds the rows that are in order.
+    cost = _estimate(profile, circuits, most, size, in_order=not profile.detectors.min_photons)
     require_feasible(cost, size, most, profile.modes, size, in_memory=True)
     own, warm_up = forked(streams, _DETECTING), warm_up_pulses(profile, detection, circuits)
     chip = _counting_events(profile, detection)
     events = engine_for(profile, circuits).sample(chip, circuits, shots + warm_up, streams)
     events = with_crosstalk(events, detection.crosstalk, own)
     if detection.has_memory:
-        return in_time(events, warm_up, detection, own)
+        return in_time(events, warm_up, detection, own, profile.detectors.min_photons)
     return as_reported(events, detection, own)
 
 
-def _estimate(profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float) -> Estimate:
+def _estimate(
+    profile: DeviceProfile, circuits: Circuits, shots: int, blocks: float, in_order: float = 1
+) -> Estimate:
     detection = detection_of(profile)
     pulses = shots + int(warm_up_pulses(profile, detection, circuits).mean())
     cost = engine_for(profile, circuits).cost(
@@ -208,7 +227,8 @@ def _estimate(profile: DeviceProfile, circuits: Circuits, shots: int, blocks: fl
     )
     rows, seconds = _dealing(detection, cost, pulses)
     if detection.has_memory:
-        seconds, rows = seconds + pulses * (3e-8 + 5e-9 * profile.modes), shots
+        seconds += in_order * pulses * pulse_seconds(profile.modes)
+        rows = in_order * shots if in_order else rows
     return cost._replace(seconds=cost.seconds + seconds, rows=rows)
 
 

@@ -11,8 +11,13 @@ from thewalrus.symplectic import interferometer, squeezing
 import photonqrc as qrc
 from photonqrc.counts.post_selection import Total
 from photonqrc.errors import LimitError
+from photonqrc.model import kept_shots
+from photonqrc.model.chip import light_of
 from photonqrc.model.exact import ANY, exact_features, exact_yield, pattern_probabilities
 from photonqrc.model.sampling import check_cost, sample_counts, sampling_cost
+from photonqrc.optics.detectors import in_time
+from photonqrc.optics.gaussian.samplers.click_tree import sample_click_tree
+from photonqrc.optics.gaussian.samplers.forecast import SAMPLERS, forecast
 from tests.model.test_single_photons import assert_shots_follow, moments
 
 U = unitary_group.rvs(3, random_state=7)
@@ -139,3 +144,80 @@ def test_error_bars_are_those_of_the_kept_shots(kind, fewest):
     found = qrc.estimate(reservoir.sample(X, shots=5000), max_order=1)
     misfit = (found["mean"] - reservoir.exact(X, 1)) / found["stderr"]
     assert (misfit**2).mean().item() == pytest.approx(1, abs=0.15)
+
+
+def behind_dead_time(device, circuits, fewest):
+    """Exact kept patterns, and the yield, of click detectors that are blind for one pulse."""
+    patterns = np.array(list(product(range(2), repeat=3)))
+    arriving = qrc.probabilities(device, circuits, patterns).values[0]
+    step = np.zeros((8, 8))
+    for before, now in product(range(8), repeat=2):
+        step[before, now & ~before] += arriving[now]
+    kept = np.linalg.matrix_power(step, 500)[0] * (patterns.sum(axis=1) >= fewest)
+    return patterns, kept / kept.sum(), kept.sum()
+
+
+@pytest.mark.parametrize(("transmission", "fewest"), [(0.5, 2), (0.2, 2), (0.9, 1), (0.01, 2)])
+def test_dead_time_under_a_post_selection_is_the_markov_chain(transmission, fewest):
+    light = {"sources": {"kind": "single-photon"}, "transmission": {"input": transmission}}
+    click = {"kind": "click"}
+    patterns, kept, share = behind_dead_time(chip(**light, detectors=click), PHOTONS, fewest)
+    device = chip(**light, detectors=click | {"dead_pulses": 1, "min_photons": fewest})
+    counts = qrc.sample(device, PHOTONS, 100_000, seed=1)
+    assert counts.block_ordered.all() and (counts.multiplicity == 1).all()
+    assert 100_000 / counts.block_pulses.sum() == pytest.approx(share, rel=0.012)
+    found = (counts.pattern[:, None] == patterns).all(axis=2).mean(axis=0)
+    assert (abs(found - kept) <= 4 * np.sqrt(kept / 100_000)).all()
+
+
+def test_skipped_pulses_change_nothing_for_long_dead_times_and_pixels():
+    """A trace of afterpulsing makes the detectors see every pulse."""
+    detectors = {"pixels": [2, 1, 3], "dead_pulses": [4, 0, 2], "crosstalk": 0.05, "min_photons": 2}
+    skipping, seeing = (
+        qrc.sample(chip(detectors=detectors | more), DISPLACED, 100_000, seed=1)
+        for more in ({}, {"afterpulsing": 1e-12})
+    )
+    assert skipping.block_pulses.sum() == pytest.approx(seeing.block_pulses.sum(), rel=0.015)
+    one, other = qrc.estimate(skipping), qrc.estimate(seeing)
+    assert (abs(one["mean"] - other["mean"]) < 4 * np.hypot(one["stderr"], other["stderr"])).all()
+
+
+def test_a_low_yield_behind_dead_time_costs_no_more_pulses_in_order(monkeypatch):
+    seen, detect = [], in_time._detect
+    monkeypatch.setattr(in_time, "_detect", lambda *a: seen.append(len(a[0])) or detect(*a))
+    detectors = {"kind": "click", "dead_pulses": 2, "min_photons": 2}
+    device = chip(
+        sources={"kind": "single-photon"}, transmission={"input": 1e-3}, detectors=detectors
+    )
+    assert qrc.sample(device, PHOTONS, 1000, seed=1).block_pulses.sum() > 1e8
+    assert sum(seen) < 50_000
+
+
+def test_an_input_that_blinded_detectors_never_pass_is_refused(monkeypatch):
+    monkeypatch.setattr(kept_shots, "SEARCH_SECONDS", 0.2)
+    device = chip(detectors={"kind": "click", "dead_pulses": 1, "min_photons": 2})
+    with pytest.raises(LimitError, match="too rarely"):
+        qrc.sample(device, qrc.Circuits([1.0, 0, 0], np.eye(3)), 10)
+
+
+@pytest.mark.parametrize("kind", ["single-mode", "two-mode"])
+@pytest.mark.parametrize(("alpha", "thermal"), [(1, 0), (0, 1), (1, 1)])
+def test_the_click_tree_takes_partly_distinguishable_classical_light(kind, alpha, thermal):
+    sources, lit = {"kind": kind, "visibility": 0.6}, 4 if kind == "single-mode" else 2
+    device = chip(
+        modes=4,
+        sources=sources,
+        transmission={"output": [0.9, 0.6, 0.8, 0.7]},
+        detectors={"kind": "click", "dark_counts": [0.02, 0, 0, 0.1]},
+    )
+    circuits = qrc.Circuits(
+        np.zeros(lit),
+        unitary_group.rvs(lit, random_state=1),
+        displacement=alpha * np.array([0.6, 0.5j, 0, -0.4])[:lit],
+        thermal=thermal * np.array([0.3, 0, 0.5, 0.2])[:lit],
+    )
+    plan = forecast(light_of(device, circuits), np.array([10**10]))
+    assert SAMPLERS[plan.sampler[0]] is sample_click_tree
+    patterns = np.array(list(product(range(2), repeat=4)), np.int16)
+    chances = pattern_probabilities(device, circuits, patterns)[0]
+    assert_shots_follow(qrc.sample(device, circuits, 10**10, seed=1), patterns, chances)

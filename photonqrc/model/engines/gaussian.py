@@ -20,6 +20,7 @@ from photonqrc.optics.gaussian.exact.response import count_feeds
 from photonqrc.optics.gaussian.exact.saturated import TOLERANCE, saturate
 from photonqrc.optics.gaussian.generating import excess_covariance, mean_quadratures
 from photonqrc.optics.gaussian.overlaps import own_routes, resolved
+from photonqrc.optics.gaussian.samplers.click_tree import sample_click_tree
 from photonqrc.optics.gaussian.samplers.forecast import (
     CHAINS,
     SAMPLERS,
@@ -106,12 +107,7 @@ class GaussianEngine(Engine):
         self, profile: DeviceProfile, circuits: Circuits, shots: Ints, streams: Stream
     ) -> Histograms:
         light = light_of(profile, circuits)
-        plan = _plan_batch(light, shots)
-        if light.common is None:
-            return _sample(light, shots, streams, plan)
-        routing = forked(streams, _ROUTING)
-        channels = _sample(resolved(light), shots, streams, plan)
-        return with_routes(channels, own_routes(light), routing).saturated(light.ceiling)
+        return _sample(light, shots, streams, _plan_batch(light, shots))
 
     def largest_block(self, profile: DeviceProfile, circuits: Circuits) -> int:
         light, _ = _judged(profile, circuits)
@@ -145,7 +141,7 @@ def _coefficients(light: Light, terms: Terms) -> Floats:
 def _sample(light: Light, shots: Ints, streams: Stream, plan: Forecast) -> Histograms:
     groups = {sampler: np.flatnonzero(plan.sampler == k) for k, sampler in enumerate(SAMPLERS)}
     parts = [
-        _in_slices(sampler, light[own], shots[own], streams[own], plan.seconds[own].mean())
+        _detected(sampler, light[own], shots[own], streams[own], plan.seconds[own].mean())
         for sampler, own in groups.items()
         if len(own)
     ]
@@ -202,6 +198,16 @@ def _spread_over(brightness: Floats) -> tuple[Ints, Floats]:
     ranks = np.unique(places.round().astype(int))
     borders = np.concatenate([[-0.5], (ranks[:-1] + ranks[1:]) / 2, [len(ranked) - 0.5]])
     return ranked[ranks], np.diff(borders) / len(ranked)
+
+
+def _detected(
+    sampler: Sampler, light: Light, shots: Ints, streams: Stream, seconds_each: float
+) -> Histograms:
+    if light.common is None or sampler is sample_click_tree:
+        return _in_slices(sampler, light, shots, streams, seconds_each)
+    routing = forked(streams, _ROUTING)
+    channels = _in_slices(sampler, resolved(light), shots, streams, seconds_each)
+    return with_routes(channels, own_routes(light), routing).saturated(light.ceiling)
 
 
 def _in_slices(

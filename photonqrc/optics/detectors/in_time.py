@@ -5,6 +5,7 @@ import numpy as np
 from photonqrc.arrays import Floats, Ints, Patterns
 from photonqrc.compiled import in_threads, kernel
 from photonqrc.optics.detectors.detection import Detection
+from photonqrc.optics.detectors.shortened_train import shortened_train
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream, binomial, uniform
 
@@ -24,21 +25,42 @@ def settling_pulses(clicks: Floats, detection: Detection) -> Floats:
         return np.where(cycle > 1, -np.log(_LEFT_OF_START) * cycle / damping, 0)
 
 
-def in_time(events: Histograms, warm_up: Ints, detection: Detection, streams: Stream) -> Histograms:
-    """A row for each shot after each block's `warm_up`, from histograms of independent pulses."""
+def pulse_seconds(modes: int) -> float:
+    """Roughly, for each pulse that the detectors see."""
+    return 3e-8 + 5e-9 * modes
+
+
+def skips_pulses(detection: Detection, fewest: int) -> bool:
+    """Dead time only takes counts away, but an afterpulse may let any pulse pass."""
+    return fewest > 0 and not detection.afterpulsing.any()
+
+
+def in_time(
+    events: Histograms, warm_up: Ints, detection: Detection, streams: Stream, fewest: int = 0
+) -> Histograms:
+    """A row for each shot after each block's `warm_up`, from histograms of independent pulses.
+
+    A stretch of pulses that cannot give `fewest` counts may stand as one empty row.
+    """
     blocks = events.blocks()
     faults = (detection.pixels, detection.largest, detection.dead_pulses, detection.afterpulsing)
 
     def detect(block: int) -> Histograms:
         pattern, multiplicity, _ = blocks[block]
-        rows = np.repeat(np.arange(len(pattern)), multiplicity)
-        np.random.Generator(np.random.SFC64(streams[block].tolist())).shuffle(rows)
-        shots = pattern.take(rows, axis=0)
+        rng = np.random.Generator(np.random.SFC64(streams[block].tolist()))
+        if skips_pulses(detection, fewest):
+            quiet = int(detection.dead_pulses.max())
+            shots, pulses = shortened_train(pattern, multiplicity, fewest, quiet, rng)
+        else:
+            rows = np.repeat(np.arange(len(pattern)), multiplicity)
+            rng.shuffle(rows)
+            shots, pulses = pattern.take(rows, axis=0), np.ones(len(rows), np.int64)
         fired = np.zeros((pattern.shape[1], detection.dead_pulses.max() + 1), np.int64)
         _detect(shots, *faults, streams[block], fired)
+        recorded = np.minimum(pulses, np.cumsum(pulses) - warm_up[block])
+        first = np.count_nonzero(recorded <= 0)
         # A copy lets go of the warm-up.
-        kept = shots[warm_up[block] :].copy()
-        return Histograms.of_block(kept, np.ones(len(kept), np.int64))
+        return Histograms.of_block(shots[first:].copy(), recorded[first:].copy())
 
     parts = in_threads(lambda part: list(map(detect, range(part.start, part.stop))), len(blocks))
     return Histograms.join([block for part in parts for block in part])

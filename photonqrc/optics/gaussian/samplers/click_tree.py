@@ -18,6 +18,7 @@ from photonqrc.optics.gaussian.generating import (
     determinant_matrices,
     grid_scratch,
 )
+from photonqrc.optics.gaussian.overlaps import unsqueezed_vacuum_chances
 from photonqrc.optics.gaussian.state import Light
 from photonqrc.optics.histograms import Histograms
 from photonqrc.optics.random import Stream, binomial
@@ -30,13 +31,26 @@ _ROUNDING = 2e-15
 
 
 def sample_click_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
-    """A histogram of clicks for each circuit."""
+    """A histogram of clicks for each circuit. Partly distinguishable light must be unsqueezed."""
+    if light.common is not None:
+        # Circuit by circuit, so that a block does not depend on its batch.
+        return Histograms.join(
+            [_of_beams(light[b : b + 1], shots[b], streams[b]) for b in range(len(light))]
+        )
     patterns = 2**light.modes
     found = Histograms.empty(len(light), np.minimum(shots, patterns).sum(), light.modes)
     work = (grid_scratch(light.modes, 2), np.empty((3, patterns)), np.empty(patterns, np.int64))
     state = (determinant_matrices(light), light.squeezing.shape[1], light.dark_counts)
     _sample_blocks(*state, shots, streams, *work, *found)
     return found.first(len(light))
+
+
+def _of_beams(light: Light, shots: int, stream: Stream) -> Histograms:
+    chance, silent = unsqueezed_vacuum_chances(light), np.empty(2**light.modes, np.int64)
+    held = np.empty(max(1, min(shots, len(silent))), np.int64)
+    rows = _split(chance, light.modes, shots, stream, silent, held) if shots else 0
+    clicks = 1 - (silent[:rows, None] >> np.arange(light.modes) & 1)
+    return Histograms.of_block(clicks.astype(np.int16), held[:rows])
 
 
 @kernel

@@ -133,7 +133,16 @@ def _with_routing(channels: Forecast, light: Light, shots: Ints) -> Forecast:
     rows = _sizes(excess, light, _lit_modes(detected), shots)[0]
     rows = np.maximum(rows, channels.rows)
     dealing = dealing_seconds(rows, shots, own.sum(axis=1), light.modes)
-    return channels._replace(seconds=channels.seconds + dealing, rows=rows)
+    if light.ceiling is not None:
+        rows = np.minimum(rows, np.exp(min(np.log1p(light.ceiling).sum(), 100)))
+    plan = channels._replace(seconds=channels.seconds + dealing, rows=rows)
+    # The click tree takes unsqueezed light as it is, with no more channels.
+    warm = 0 if light.thermal is None else np.count_nonzero(light.by_beam(light.thermal), axis=1)
+    clicks = 1e-4 + _click_tree_seconds(light, rows) * (1 + warm**3 / 40)
+    better = (clicks < plan.seconds) & ~light.squeezing.any(axis=(1, 2))
+    plan.sampler[better], plan.seconds[better] = _CLICK_TREE, clicks[better]
+    plan.beyond_reach[better] = 0
+    return plan
 
 
 def _sizes(excess: Floats, light: Light, lit_modes: Floats, shots: Ints) -> Floats:
