@@ -41,7 +41,8 @@ With photonqrc, which obeys the exclusions and also sets impossible shots aside:
     photonqrc report ARCHIVE.zip
 
 Once it is unpacked, `sha256sum -c {checksums}` checks every file too.
-Addresses, paths, user names, the driver's options and the journal of jobs were left out.
+Addresses, paths, user names, the driver's options and the journal of jobs were left out,
+apart from the jobs' billed shots.
 """
 
 

@@ -12,6 +12,7 @@ from photonqrc.store.chunks import checksum
 from photonqrc.store.commit import root_document
 from photonqrc.store.files import Folder
 from photonqrc.store.inbox import Inbox
+from photonqrc.store.journal import journal_of
 from photonqrc.store.layout import INBOX, JOURNAL, ROOT
 from photonqrc.store.manifest import consolidated
 from photonqrc.store.reader import StoredRun
@@ -36,12 +37,14 @@ class PublicFolder(Folder):
             "block_job_id": [public_ids[each] for each in ids],
         }
         # The journal serves to recover jobs, and quotes the device's own errors.
-        self.files = {JOURNAL: b""}
+        journal = journal_of(event for event in stored.journal() if event["event"] == "billed")
+        self.files = {JOURNAL: journal}
         for key, strings in texts.items():
             values = np.array(strings, object)
             arrays[key] = replace(arrays[key], crc32c=checksum(values))
             self.files.update(arrays[key].encode(values))
-        root = root_document(replace(stored.manifest, arrays=arrays, journal_bytes=0), {})
+        manifest = replace(stored.manifest, arrays=arrays, journal_bytes=len(journal))
+        root = root_document(manifest, {})
         mirrors = {f"{key}/{ROOT}": node for key, node in consolidated(root).items()}
         self.files |= {key: json.dumps(each).encode() for key, each in mirrors.items()}
         self.files[ROOT] = json.dumps(root).encode()

@@ -35,6 +35,7 @@ _PRIVATE_TEXT = re.compile(
             r"(?P<citation>\b(?:https?://)?(?:(?:dx\.)?doi|arxiv)\.org/[^\s?]+)",
             r"""\b[a-z][a-z0-9+.-]{0,20}://[^\s"'<>]*[^\s"'<>.,;)]""",
             rf"(?<![a-z])(?:{_SECRET})[\"']?\s?[=:]\s?(?:bearer )?\S+|\bbearer \S{{8,}}",
+            r"(?-i:\b_T_)[\w.+/=-]{16,}",  # Quandela's tokens
             r"(?<![\w.+-])[a-z_][\w.+-]*@[a-z][\w.-]*\w(?::\S+)?",
             rf"(?<![\w/\\.)\]])(?:[a-z]:[\\/]|\\\\|~[a-z]*[\\/]|\.\.[\\/]|/{_FOLDER}/){_BELOW}",
             r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?(?!\.?\d)",
@@ -48,6 +49,10 @@ _PRIVATE_TEXT = re.compile(
 _HOME = re.compile(r"(?:^|[\\/])(?:home|Users)[\\/]+([^\\/\s]+(?: [^\\/\s]+(?=[\\/]))?)")
 #: These name nobody, and are words that a note may need.
 _COMMON_NAMES = {"root", "user", "admin", "lab", "guest", "test", "data", "shared", "public"}
+_VARIABLES = (
+    *("XANADU_CLOUD_REFRESH_TOKEN", "XANADU_CLOUD_ACCESS_TOKEN", "XANADU_CLOUD_HOST"),
+    *("PCVL_CLOUD_TOKEN", "QUANDELA_HOST"),
+)
 _PATH_KEYS = ("source", "device", "unitary", "transfer", "reservoir")
 _OWN_WORDS = ("text", "why", "why_undone")
 #: Their values are photonqrc's own words, which must stay as they are.
@@ -212,5 +217,5 @@ def _words_of_machine() -> Iterator[str]:
     with suppress(OSError, KeyError):  # A container's user may have no name.
         yield getpass.getuser()
     yield from (host := socket.gethostname(), host.partition(".")[0])
-    for name in ("REFRESH_TOKEN", "ACCESS_TOKEN", "HOST"):
-        yield os.environ.get(f"XANADU_CLOUD_{name}", "").strip()
+    for name in _VARIABLES:
+        yield os.environ.get(name, "").strip()

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,12 +47,26 @@ def read_journal(folder: Folder, committed_bytes: int) -> tuple[list[Event], Jou
 
 def append_event(path: Path, end: JournalEnd, event: Event) -> JournalEnd:
     """Write an event after the last whole line, and wait until it is on the disk."""
-    text = json.dumps(event, separators=(",", ":"), allow_nan=False).encode()
-    crc = google_crc32c.extend(end.crc32c, text)
+    line, crc = _line(event, end.crc32c)
     with (path / JOURNAL).open("r+b") as file:
         file.truncate(end.size)
         file.seek(end.size)
-        file.write(_LINE % (crc, text))
+        file.write(line)
         file.flush()
         os.fsync(file.fileno())
         return JournalEnd(file.tell(), crc)
+
+
+def journal_of(events: Iterable[Event]) -> bytes:
+    """The content of a journal with these events."""
+    lines, crc = [], 0
+    for event in events:
+        line, crc = _line(event, crc)
+        lines.append(line)
+    return b"".join(lines)
+
+
+def _line(event: Event, crc_before: int) -> tuple[bytes, int]:
+    text = json.dumps(event, separators=(",", ":"), allow_nan=False).encode()
+    crc = google_crc32c.extend(crc_before, text)
+    return _LINE % (crc, text), crc
