@@ -45,6 +45,8 @@ class Job:
     name: str
     payload: dict
     computation: object
+    #: Those that a worker applies: its default ones, unless the payload that it reads has a list.
+    mitigations: list
     status: str = "waiting"
     shots: int | None = None
     entries: list = field(default_factory=list)
@@ -55,6 +57,8 @@ class Cloud:
         self.noise = pcvl.NoiseModel(transmittance=transmittance, **noise)
         self.detector, self.state, self.kind = detector, "available", "qpu"
         self.name, self.commands, self.new_payloads = PLATFORM, ["sample_count", "samples"], True
+        #: Added to the platform's specs.
+        self.specs = {}
         self.perfs = {"Transmittance (%)": 100 * transmittance}
         self.most_in_queue, self.others_in_queue, self.shots_limit = 10, 0, 10**9
         #: Whether a job runs once its status has been asked for.
@@ -116,6 +120,7 @@ class Cloud:
             for mode in range(8):
                 chip.add(mode, self.detector())
             chip.with_input(pcvl.FockState([1, 0] * 4))
+        specs.update(self.specs)
         specs = serialize_specs_backward_compatibility(specs)
         facts = {"name": name, "status": self.state, "type": self.kind}
         return facts | {"specs": specs, "perfs": self.perfs}
@@ -126,6 +131,8 @@ class Cloud:
     def _create(self, body):
         if not {"job_name", "payload"} <= body.keys():
             raise Refusal(422, "Missing data for required field")
+        if len(body["job_name"]) > 50:
+            raise Refusal(424, "value too long for type character varying(50)")
         payload = deserialize(body["payload"])
         if body["platform_name"] != self.name:
             raise Refusal(404, "Platform not found")
@@ -141,7 +148,8 @@ class Cloud:
             raise Refusal(400, f"Command '{payload['command']}' is not available on platform")
         updated = PayloadUpdater.update_payload(payload, pcvl.SimulatedComputer("SLOS"))
         job_id = str(uuid.UUID(int=len(self.jobs) + 1, version=4))
-        self.jobs[job_id] = Job(body["job_name"], payload, updated["computation"])
+        mitigations = updated.get("mitigations", self.specs.get("default_mitigations", []))
+        self.jobs[job_id] = Job(body["job_name"], payload, updated["computation"], mitigations)
         self.longest_queue = max(self.longest_queue, self.in_queue)
         return {"job_id": job_id}
 
@@ -159,7 +167,8 @@ class Cloud:
 
     def _result(self, job_id):
         job = self._job(job_id)
-        results = json.dumps(serialize({"results_list": job.entries})) if job.entries else None
+        listed = serialize({"results_list": job.entries}, compress=len(self.jobs) % 2 == 0)
+        results = json.dumps(listed) if job.entries else None
         return {"job_id": job_id, "results": results, "shots": job.shots}
 
     def _cancel(self, job_id):

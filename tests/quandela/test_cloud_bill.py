@@ -50,6 +50,17 @@ def test_a_last_missing_shot_does_not_fail_by_chance(cloud):
     assert len(cloud.jobs) == 15
 
 
+@pytest.mark.parametrize("figure", [None, 1])
+def test_the_inputs_shots_count_where_the_jobs_figure_is_less(cloud, capsys, figure):
+    cloud.noise = pcvl.NoiseModel(transmittance=0.1)
+    for route in ("status", "result"):
+        cloud.faults[route] += [lambda call: call() | {"shots": figure}] * 200
+    with pytest.raises(qrc.InputError, match="that were agreed to"):
+        acquire(chip(cloud), watch=False)
+    assert cloud.billed <= shown(capsys)
+    audit(cloud, shots=None)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_mix_of_faults_passes_the_limit(cloud, capsys, seed):
     rng = np.random.default_rng(seed)

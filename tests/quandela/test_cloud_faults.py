@@ -4,17 +4,20 @@ import re
 import signal
 import socket
 import time
+from contextlib import nullcontext
 from functools import partial
 
+import numpy as np
 import perceval as pcvl
 import pytest
 
 import photonqrc as qrc
+from photonqrc.devices.contract import open_device
 from photonqrc.devices.quandela import connection
 from tests.hardware.killing import die_at
 from tests.hardware.rig import Command
 from tests.quandela.cloud import PLATFORM, HangUp, Refusal
-from tests.quandela.rig import SHOTS, acquire, audit, chip, refusing
+from tests.quandela.rig import SHOTS, acquire, audit, chip, phases, refusing
 
 
 def hanging_up(call):
@@ -47,9 +50,10 @@ def id_of(cloud, name):
         hanging_up,
         refusing(504, "Gateway Timeout", acts=True),
         refusing(400, "Your shots were lowered", acts=True),
+        refusing(400, "This command requires more credits, so it has fewer shots", acts=True),
         lambda call: call() | {"job_id": None},
     ],
-    ids=["timeout", "hang-up", "gateway", "unlisted 400", "no id"],
+    ids=["timeout", "hang-up", "gateway", "unlisted 400", "400 with a listed word", "no id"],
 )
 def test_an_unanswered_submission_is_the_users_decision(cloud, fault, monkeypatch):
     def then_impatient(call):
@@ -101,6 +105,8 @@ def test_a_job_that_comes_with_a_400_is_collected(cloud):
         (400, "Max shots must less than or equal to 1000", r"too many shots.*max_shots"),
         (400, "Create job disabled, Platform in retired status", "takes no jobs now"),
         (400, "Invalid iterator: must be a non-empty list", "Invalid iterator"),
+        (400, "Max_duration 900(s) exceeds the platform limit of 300(s)", "platform limit"),
+        (400, "Command 'samples' is not available on platform 'qpu:mock'", "not available"),
         (403, "No permission to use platform qpu:mock", "gives no right"),
     ],
 )
@@ -136,6 +142,42 @@ def test_nothing_is_sent_in_maintenance_but_jobs_are_collected(cloud, tmp_path):
     with pytest.raises(qrc.Refused, match="maintenance"):
         acquire(chip(cloud), shots=2 * SHOTS)
     audit(cloud)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"name": "qpu:successor"}, "Could not read the platform"),
+        ({"commands": []}, "gives no shots"),
+        ({"commands": [], "state": "maintenance"}, "maintenance"),
+        ({"specs": {"constraints": {"max_photon_count": 1}}}, "at most 1 photons"),
+        ({"specs": {"architecture": ":PCVL:Experiment:newer"}}, "Perceval cannot read"),
+    ],
+    ids=["gone", "no commands", "no commands in maintenance", "smaller", "unreadable"],
+)
+def test_paid_jobs_are_collected_whatever_became_of_the_platform(cloud, change, message):
+    cloud.working = False
+    acquire(chip(cloud), detach=True)
+    vars(cloud).update(change, working=True)
+    with pytest.raises(qrc.Refused, match=message):
+        acquire(chip(cloud), shots=2 * SHOTS)
+    audit(cloud)
+
+
+def test_a_job_in_an_unknown_state_stays_pending(cloud):
+    cloud.faults["status"] += [lambda call: {"status": "archived"}] * 10
+    with pytest.raises(qrc.DeviceError, match=r'(?s)unknown state "archived".*stays pending'):
+        acquire(chip(cloud))
+    acquire(chip(cloud))
+    assert len(cloud.jobs) == 3
+    audit(cloud)
+
+
+def test_a_suspended_job_that_cannot_be_cancelled_is_reported(cloud):
+    acquire(chip(cloud), inputs=2, detach=True)
+    next(iter(cloud.jobs.values())).status = "suspended"
+    with pytest.raises(qrc.DeviceError, match="Can not cancel job"):
+        qrc.cancel_jobs("run.zarr")
 
 
 def test_it_waits_for_room_in_a_shared_queue(cloud, capsys):
@@ -233,6 +275,29 @@ def test_a_bad_result_stays_pending(cloud, results):
     assert qrc.run_info("run.zarr")["shots_total"] == 4 * SHOTS
 
 
+def test_the_unused_parts_of_a_result_are_not_read(cloud):
+    def reordered(job):
+        job.entries.reverse()
+        job.entries[0]["computed_circuit"] = ":PCVL:ACircuit:newer"
+
+    cloud.mishaps.append(reordered)
+    acquire(chip(cloud))
+    audit(cloud)
+
+
+@pytest.mark.parametrize(
+    "results",
+    ['{"results": ":PCVL:BSCount:{|1,1,0>=5}"}', '{"results_list": [{"results": ":PCVL:New:5"}]}'],
+    ids=["of no input", "in a newer format"],
+)
+def test_shots_that_are_not_understood_are_not_dropped(cloud, results):
+    cloud.mishaps.append(out_of_time)
+    cloud.faults["result"] += [lambda call: call() | {"results": results}] * 10
+    with pytest.raises(qrc.DeviceError, match="stays pending"):
+        acquire(chip(cloud), inputs=2)
+    assert len(cloud.jobs) == 1
+
+
 def test_a_replacement_waits_for_what_the_other_jobs_leave_of_the_limit(cloud):
     def slow(call):
         return {"status": "running"}
@@ -270,6 +335,28 @@ def test_a_profile_that_does_not_fit_is_refused_first(cloud, changes, message):
     with pytest.raises(qrc.PhotonQRCError, match=message):
         acquire(chip(cloud, **changes))
     assert "create" not in cloud.calls
+
+
+@pytest.mark.parametrize(
+    ("detector", "specs", "own", "advice"),
+    [
+        (None, {"detector": "threshold"}, {}, 'counts up to 1.* set kind = "click"'),
+        (None, {}, {}, 'does not say how detector 0 counts.* set kind = "click"'),
+        (pcvl.Detector.pnr, {}, {"pixels": 2}, "set no pixels or saturation"),
+        (partial(pcvl.Detector.ppnr, 4, 2), {}, {"pixels": 2}, 'set kind = "click"'),
+        (partial(pcvl.Detector.ppnr, None, 2), {}, {"pixels": 2}, "set saturation = 2"),
+        (partial(pcvl.BSLayeredPPNR, 1), {}, {"saturation": 2}, r"set pixels = \[2, 2, 2\]"),
+        (partial(pcvl.Detector.ppnr, None, 2), {}, {"saturation": 2}, None),
+        (partial(pcvl.Detector.ppnr, 3, None, 0.8), {}, {"pixels": 3}, None),
+        (pcvl.Detector.pnr, {}, {}, None),
+        (None, {}, {"kind": "click"}, None),
+    ],
+)
+def test_counting_detectors_must_be_the_platforms(cloud, detector, specs, own, advice):
+    cloud.detector, cloud.specs = detector, specs
+    device = open_device(qrc.load_profile(chip(cloud, detectors=own | {"min_photons": 2})))
+    with pytest.raises(qrc.InputError, match=advice) if advice else nullcontext():
+        device.check(qrc.Circuits(np.zeros(2), phases=phases(1)))
 
 
 def test_a_closed_port_is_named(cloud):

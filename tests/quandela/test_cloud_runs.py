@@ -5,8 +5,11 @@ import re
 import numpy as np
 import perceval as pcvl
 import pytest
+from perceval.providers.rpc_based_communication_layer import RPCBasedCommunicationLayer
+from perceval.runtime.error_mitigation import DetectorBalancing
 
 import photonqrc as qrc
+from photonqrc.devices.quandela.payloads import Layer
 from photonqrc.model.exact import exact_yield, pattern_probabilities
 from tests.commands import as_json, invoke
 from tests.quandela.cloud import PLATFORM, Cloud
@@ -92,11 +95,38 @@ def test_shots_agree_with_exact_values(platform, detectors):
 
 @pytest.mark.parametrize("new_payloads", [True, False])
 def test_no_mitigation_replaces_the_shots(cloud, new_payloads):
-    cloud.new_payloads = new_payloads
+    cloud.new_payloads, cloud.specs = new_payloads, {"default_mitigations": [DetectorBalancing()]}
     acquire(chip(cloud))
     for job in cloud.jobs.values():
-        assert job.payload["mitigations"] == []
+        assert job.mitigations == []
         assert job.payload["parameters"] == {"use_photon_recycling": False}
+
+
+def test_the_payload_is_the_one_that_perceval_writes(cloud):
+    acquire(chip(cloud, options={"inputs_per_job": INPUTS}))
+    (job,) = cloud.jobs.values()
+    text = Layer._serialize(job.computation)
+    assert text == RPCBasedCommunicationLayer._serialize(job.computation)
+    assert "phase5" in text
+
+
+def test_figures_far_from_the_profiles_are_shown_before_the_question(cloud, recwarn):
+    cloud.perfs |= {"HOM (%)": 98, "g2 (%)": 1}
+    acquire(chip(cloud))
+    assert not [each for each in recwarn if "states" in str(each.message)]
+    cloud.perfs |= {"HOM (%)": 58, "Transmittance (%)": 4}
+    message = "states transmission 0.04, visibility 0.58, .* has transmission 0.4, visibility 1"
+    with pytest.warns(match=message), pytest.raises(qrc.InputError, match="nothing was sent"):
+        acquire(chip(cloud), "other.zarr", yes=False)
+
+
+def test_an_archive_keeps_the_billed_shots_and_no_more_of_the_journal(cloud):
+    cloud.mishaps.append(lambda job: vars(job).update(status="error", entries=job.entries[:1]))
+    qrc.export_run(acquire(chip(cloud)), "run.zip")
+    archive = qrc.open_run("run.zip")
+    facts = qrc.run_info(archive)
+    assert (facts["shots_billed"], facts["pending_jobs"]) == (cloud.billed, [])
+    assert {event["event"] for event in archive.stored.journal()} == {"billed"}
 
 
 def test_a_top_up_asks_only_for_what_is_missing(cloud):
@@ -134,11 +164,21 @@ def test_a_dry_run_needs_no_token_and_no_network(cloud, monkeypatch):
     facts = qrc.run_info(run)
     assert (facts["dry_run"], facts["complete"], facts["yield_source"]) == (True, True, "counted")
     assert not cloud.calls
-    noisy = chip(cloud, detectors={"min_photons": 2, "dark_counts": 0.01})
-    with pytest.raises(
-        qrc.InputError, match=r"Perceval cannot simulate the detectors\.dark_counts"
-    ):
-        acquire(noisy, "noisy.zarr", dry_run=True)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"detectors": {"kind": "click", "min_photons": 2, "dark_counts": 0.2}},
+        {"modes": 12, "sources": {"kind": "single-photon", "ports": [*range(6)], "g2": 0.02}},
+    ],
+    ids=["dark counts", "large"],
+)
+def test_a_dry_run_goes_on_where_perceval_cannot(cloud, changes):
+    run = acquire(chip(cloud, **changes), inputs=2, dry_run=True, shots=20_000)
+    blocks, due = run.stored.blocks, exact_yield(run.profile, run.setup.circuits)
+    assert blocks.shots / blocks.pulses == pytest.approx(due[blocks.circuit], rel=0.025)
+    assert not cloud.calls
 
 
 def test_another_platform_is_another_chip(cloud):

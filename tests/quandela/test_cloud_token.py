@@ -73,3 +73,13 @@ def test_an_echoed_token_reaches_no_file_or_message(cloud, tmp_path, capfd):
     assert run.setup.record.provenance["device"]["performance"]["Asked with"] == "[token]"
     files = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
     assert b"Kx9token" not in b"".join(files) + "".join(capfd.readouterr()).encode()
+
+
+@pytest.mark.parametrize("is_set", [True, False])
+def test_a_token_in_a_note_is_not_published(cloud, tmp_path, monkeypatch, is_set):
+    run = acquire(chip(cloud))
+    monkeypatch.setenv("PCVL_CLOUD_TOKEN", "Kx9token-of-old")
+    qrc.add_note(run, f"Ran with {'Kx9token-of-old' if is_set else TOKEN} today")
+    qrc.export_run("run.zarr", "run.zip")
+    (note,) = qrc.open_run("run.zip").setup.record.logbook
+    assert note.text == "Ran with [removed] today"

@@ -28,16 +28,24 @@ class NotFound(Refused):
     """The service has no such platform, job or result."""
 
 
+class NoPlatform(DeviceError):
+    """The service gives no usable record of the platform. Its jobs may be there all the same."""
+
+
+_MALFORMED = (
+    "^(invalid (payload|platform|max_shots|iterator)|require platform|max.duration (must|too|\\d)"
+    "|command '|process_id is|can ?not cancel)"
+)
 #: By status and text, the refusals that the service's OpenAPI description lists.
 _REFUSALS: tuple[tuple[int, str, type[DeviceError], str], ...] = (
     (401, "reserved", QueueFull, "your credits are all reserved by jobs that have not ended"),
     (401, "credits|time left", Refused, "the account has no credits left. Add some, and run again"),
     (401, "", Refused, f"the token was refused. Set {TOKEN_VARIABLE} to a valid job token"),
-    (400, "cannot create more than", QueueFull, "the account's queue is full"),
-    (400, "max shots must", Refused, "the job may bill too many shots. Lower [remote] max_shots"),
-    (400, "job disabled", Refused, "the platform takes no jobs now. Run again once it is back"),
+    (400, "^cannot create more than", QueueFull, "the account's queue is full"),
+    (400, "^max shots must", Refused, "the job may bill too many shots. Lower [remote] max_shots"),
+    (400, "^create job disabled", Refused, "the platform takes no jobs now. Run again later"),
     (400, "invalid job.id", NotFound, "the service does not know it"),
-    (400, "invalid|require|max.duration|command|process_id|can ?not cancel", Refused, "refused"),
+    (400, _MALFORMED, Refused, "it refused the request"),
     (403, "", Refused, "the token gives no right to that. Check its platforms, and your offer"),
     (404, "", NotFound, "the service does not know it"),
     (429, "", TurnedAway, "there were too many requests"),
@@ -94,7 +102,7 @@ class Connection(RPCHandler):  # type: ignore[misc]
         try:
             return self.attempt(f"read the platform {self.name}", super().fetch_platform_details)
         except NotFound as error:
-            raise DeviceError(f"{error} Check [remote] target in the profile.") from None
+            raise NoPlatform(f"{error} Check [remote] target in the profile.") from None
 
     def create_job(self, cloud_data: Any) -> str:
         create = super().create_job

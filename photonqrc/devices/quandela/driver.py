@@ -1,7 +1,8 @@
 """The `perceval` driver: a platform of Quandela's cloud, or else Perceval's simulator."""
 
-import json
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -21,16 +22,17 @@ from photonqrc.devices.contract import (
     Refused,
 )
 from photonqrc.devices.quandela import experiments
-from photonqrc.devices.quandela.connection import Connection, NotFound, find_address
+from photonqrc.devices.quandela.connection import Connection, NoPlatform, NotFound, find_address
+from photonqrc.devices.quandela.cost import billed_per_shot
 from photonqrc.devices.quandela.library import (
     Computation,
     ComputationIterator,
     deserialize,
     serialize,
 )
-from photonqrc.devices.quandela.local import PercevalSimulator
+from photonqrc.devices.quandela.local import PercevalSimulator, stand_in
 from photonqrc.devices.quandela.platform import Platform
-from photonqrc.devices.quandela.results import job_counts
+from photonqrc.devices.quandela.results import job_counts, parsed, shots_used
 from photonqrc.errors import DeviceError, InputError
 from photonqrc.model.abilities import check_circuits
 from photonqrc.optics.mesh import mesh_unitary
@@ -41,6 +43,8 @@ from photonqrc.spec.profile import DEFAULT_TARGET, DeviceProfile
 #: By default, an input may bill this many times the shots that it is expected to.
 MARGIN = 2.0
 _CIRCUITS_SAMPLED = 16
+_ENDED = ("completed", "error", "canceled")
+_UNDER_WAY = ("waiting", "running", "suspended", "cancel_requested")
 
 
 class Options(Frozen):
@@ -75,12 +79,15 @@ class PercevalDevice(Device):
                 f'Device "{profile.name}" needs min_photons from 1 to {profile.n_sources} in '
                 "[detectors]: Quandela's cloud returns only pulses with that many detections."
             )
-        self._billing: Billing | None = None
         self._billed: dict[str, int | None] = {}
 
     def describe(self) -> Description:
-        platform, queue = self._platform, self._queue()
-        unavailable = None
+        try:
+            platform = self._platform
+        except NoPlatform as error:
+            name = self.remote.target
+            return Description(self._is_simulated, fingerprint=name, unavailable=str(error))
+        queue, unavailable = self._queue(), None
         if platform.is_closed and not self.options.queue_in_maintenance:
             unavailable = (
                 f'The state of {platform.name} is "{platform.status}", which can last for days, so '
@@ -94,7 +101,6 @@ class PercevalDevice(Device):
             jobs_in_flight=_least(self.remote.jobs_in_flight, queue, "max_jobs_in_queue"),
             fingerprint=platform.name,
             details=platform.details(),
-            billing=self._billing,
             unavailable=unavailable,
         )
 
@@ -104,9 +110,18 @@ class PercevalDevice(Device):
         self._computation("check", Batch.of(circuits[:1], 1, seed=0), np.ones(1, np.int64))
 
     def size_up(self, circuits: Circuits, shots: int) -> Description:
-        self.check(circuits)
-        self._billing = self._billing_of(circuits)
-        return self.describe()
+        check_circuits(self.profile, circuits)
+        description = self.describe()
+        if description.unavailable:
+            return description
+        try:
+            self.check(circuits)
+        except (InputError, NoPlatform) as misfit:
+            # A platform's limits change, and the jobs that it already has are paid for.
+            return replace(description, unavailable=str(misfit))
+        if difference := self._platform.other_light(self.profile):
+            warnings.warn(difference, stacklevel=2)
+        return replace(description, billing=self._billing_of(circuits))
 
     def rehearse(self, circuits: Circuits) -> Circuits:
         """Perceval reads back what the service would get, and must find the same unitaries."""
@@ -121,8 +136,8 @@ class PercevalDevice(Device):
             raise DeviceError("This version of Perceval makes other unitaries of these phases.")
         return circuits
 
-    def simulator(self, twin: DeviceProfile) -> Device:
-        return PercevalSimulator(twin)
+    def simulator(self, twin: DeviceProfile) -> Device | None:
+        return stand_in(twin)
 
     def has_room(self) -> bool:
         queue = self._queue()
@@ -149,16 +164,22 @@ class PercevalDevice(Device):
     def collect(self, job_id: str) -> Counts | None:
         connection = self._connection
         status = self._ask(job_id, "ask about", connection.get_job_status)
-        if (state := str(status.get("status")).lower()) not in ("completed", "error", "canceled"):
+        if (state := _state(status)) in _UNDER_WAY:
             return None
+        if state not in _ENDED:
+            said = connection.quoted(status.get("status"))
+            raise PassingFault(f'Job {job_id} is in the unknown state "{said}".')
         # A job that was cancelled or ran out of time still has the inputs that it finished.
         try:
             answer = self._ask(job_id, "fetch the result of", connection.get_job_results)
         except JobUnknown:
             answer = {}
-        billed = (each.get("shots") for each in (answer, status))
-        self._billed[job_id] = next((n for n in billed if isinstance(n, int) and n >= 0), None)
-        counts = self._counts(job_id, answer.get("results"), is_due=state == "completed")
+        counts, used = self._read(job_id, answer.get("results"), is_due=state == "completed")
+        # A job's own figure may be that of only one input, so the limit counts the largest.
+        billed = (answer.get("shots"), status.get("shots"), used)
+        self._billed[job_id] = max(
+            (n for n in billed if isinstance(n, int) and n >= 0), default=None
+        )
         if counts is None or (state != "completed" and not len(counts.pattern)):
             why = connection.quoted(status.get("status_message") or "no reason was given")
             raise JobFailed(f'Job {job_id} ended as "{state}": {why}')
@@ -173,7 +194,7 @@ class PercevalDevice(Device):
         except Refused:
             # It may have ended, or been cancelled, meanwhile.
             status = self._ask(job_id, "ask about", self._connection.get_job_status)
-            if status.get("status") in ("waiting", "running"):
+            if _state(status) not in (*_ENDED, "cancel_requested"):
                 raise
 
     @cached_property
@@ -184,20 +205,25 @@ class PercevalDevice(Device):
     def _platform(self) -> Platform:
         return Platform(self._connection)
 
+    @property
+    def _is_simulated(self) -> bool:
+        try:
+            return self._platform.simulated
+        except NoPlatform:
+            return self.remote.target.startswith("sim:")
+
     @cached_property
     def _experiment(self) -> Any:
         return experiments.mesh_experiment(self.profile)
 
     def _billing_of(self, circuits: Circuits) -> Billing:
-        each = self._platform.billed_per_shot(self.profile, _some_of(circuits))
-        expected = float(each.mean())
+        expected = billed_per_shot(self.profile, _some_of(circuits), self._platform.light)
         most = self.options.max_billed_per_shot or MARGIN * expected
         return Billing(min(expected, most), most)
 
     def _queue(self) -> dict[str, Any]:
-        return dict(
-            self._connection.attempt("read the queue", self._connection.get_job_availability)
-        )
+        connection = self._connection
+        return dict(connection.attempt("read the queue", connection.get_job_availability))
 
     def _computation(self, key: str, batch: Batch, max_billed: Ints) -> Any:
         shots, caps = batch.shots.tolist(), max_billed.tolist()
@@ -220,19 +246,25 @@ class PercevalDevice(Device):
             # Not JobFailed: the job may be safe under another account, and would be paid for twice.
             raise JobUnknown(f"{error} Is this the account that it was sent from?") from None
 
-    def _counts(self, job_id: str, text: str | None, is_due: bool) -> Counts | None:
-        """None if a job that did not complete has no result."""
-        simulated = self._platform.simulated
+    def _read(
+        self, job_id: str, text: str | None, is_due: bool
+    ) -> tuple[Counts | None, int | None]:
+        """The counts, or None if a job that did not complete has none, and the shots used."""
+        simulated = self._is_simulated
         try:
-            result = deserialize(json.loads(text or "null"), strict=False)
-            if isinstance(result, dict) and "results_list" in result:
-                return job_counts(self.profile, job_id, result, simulated)
+            result = parsed(text)
+            if isinstance(result, dict) and ("results_list" in result or not is_due):
+                return job_counts(self.profile, job_id, result, simulated), shots_used(result)
             if not is_due:
-                return None
+                return None, None
             problem = "it is missing"
         except Exception as error:  # Perceval's readers raise many kinds
             problem = self._connection.quoted(error)
         raise PassingFault(f"The result of job {job_id} was not taken: {problem}.")
+
+
+def _state(status: dict[str, Any]) -> str:
+    return str(status.get("status")).lower()
 
 
 def _some_of(circuits: Circuits) -> Circuits:

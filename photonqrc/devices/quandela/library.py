@@ -10,7 +10,7 @@ try:
     from perceval.providers.quandela.rpc_handler import RPCHandler
     from perceval.providers.rpc_based_communication_layer import RPCBasedCommunicationLayer
     from perceval.runtime import Computation, ComputationIterator
-    from perceval.serialization import deserialize, serialize
+    from perceval.serialization import OutputArchive, Serialization, deserialize, serialize
 except ModuleNotFoundError as missing:
     raise InputError(
         f'driver = "perceval" needs Perceval ({missing}). Install it with: '
@@ -23,8 +23,10 @@ finally:
 __all__ = [
     "Computation",
     "ComputationIterator",
+    "OutputArchive",
     "RPCBasedCommunicationLayer",
     "RPCHandler",
+    "Serialization",
     "deserialize",
     "pcvl",
     "serialize",

@@ -9,7 +9,7 @@ import numpy as np
 
 from photonqrc.arrays import Complexes
 from photonqrc.counts.table import Counts
-from photonqrc.devices.contract import Description
+from photonqrc.devices.contract import Description, Device
 from photonqrc.devices.quandela.experiments import detectors_of, measured, require_single_photons
 from photonqrc.devices.quandela.library import pcvl
 from photonqrc.devices.quandela.results import Block, drawn, joined
@@ -49,21 +49,29 @@ class PercevalSimulator(Simulator):
 
     def check(self, circuits: Circuits) -> None:
         super().check(circuits)
+        if self.refusal is not None:
+            raise self.refusal
+
+    @property
+    def refusal(self) -> InputError | None:
+        """Why Perceval cannot simulate the profile."""
         profile = self.profile
         for key, values in beyond_nominal(profile.imperfections()).items():
             if key not in _FOR_EACH and (key not in _FOR_ALL or len(values) > 1):
                 what = f"a {key} for each source" if key in _FOR_ALL else f"the {key}"
-                raise InputError(
+                return InputError(
                     f'Perceval cannot simulate {what} of device "{profile.name}". {_ADVICE}'
                 )
         if self._terms > MAX_TERMS:
-            raise LimitError(
+            return LimitError(
                 f'The {profile.n_sources} photons in {profile.modes} modes of "{profile.name}" '
                 f"give Perceval about {self._terms:.1g} terms per input, past the limit of "
                 f'{MAX_TERMS:.0e}. Use a profile with driver = "simulator".'
             )
+        return None
 
-    def simulator(self, twin: DeviceProfile) -> "PercevalSimulator":
+    def simulator(self, twin: DeviceProfile) -> Device | None:
+        # This device's own run would be refused, and so is its dry run.
         return PercevalSimulator(twin)
 
     def size_up(self, circuits: Circuits, shots: int) -> Description:
@@ -136,3 +144,9 @@ class PercevalSimulator(Simulator):
         photons = profile.n_sources + 2 * any(sources.g2)
         ways = 2**profile.n_sources if any(sources.g2) or min(sources.visibility) < 1 else 5
         return float(min(comb(modes + photons, photons) * ways, 10**300))
+
+
+def stand_in(twin: DeviceProfile) -> Device | None:
+    """Perceval's simulator for a chip's dry run, or None where only photonqrc's own can do it."""
+    simulator = PercevalSimulator(twin)
+    return simulator if simulator.refusal is None else None

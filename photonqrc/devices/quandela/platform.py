@@ -4,19 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from photonqrc.arrays import Floats
-from photonqrc.devices.quandela.connection import Connection
-from photonqrc.devices.quandela.experiments import detectors_of
-from photonqrc.devices.quandela.library import RPCBasedCommunicationLayer, pcvl
-from photonqrc.errors import DeviceError, InputError, PhotonQRCError
-from photonqrc.model.sampling import sample_counts
-from photonqrc.spec.circuits import Batch, Circuits
+from photonqrc.devices.quandela.connection import Connection, NoPlatform
+from photonqrc.devices.quandela.cost import light_of
+from photonqrc.devices.quandela.detectors import require_detectors
+from photonqrc.devices.quandela.library import pcvl
+from photonqrc.devices.quandela.payloads import Layer
+from photonqrc.errors import InputError, PhotonQRCError
 from photonqrc.spec.profile import DeviceProfile
 
 _CLOSED = ("maintenance", "unreachable", "decommissioned", "retired")
-_TRANSMITTANCE = "Transmittance (%)"
-_COUNTING = ("detectors.pixels", "detectors.saturation")
-_VISIBILITY, _PILOT_SHOTS = 0.9, 400
+_FIGURES = {"transmission": "Transmittance (%)", "visibility": "HOM (%)", "g2": "g2 (%)"}
 
 
 class Platform:
@@ -25,14 +22,14 @@ class Platform:
     def __init__(self, connection: Connection) -> None:
         self.name, self._connection = connection.name, connection
         try:
-            self.layer = RPCBasedCommunicationLayer(connection)
+            self.layer = Layer(connection)
             self.computer = pcvl.RemoteComputer(self.layer)
             self.specs, self.performance = self.computer.specs, dict(self.computer.performance)
             self.architecture, self.status = self.specs.architecture, str(self.computer.status)
         except PhotonQRCError:
             raise
         except Exception as error:  # Perceval trusts an answer, so a bad one may raise anything
-            raise DeviceError(
+            raise NoPlatform(
                 f"Perceval cannot read what {connection.address} says of {self.name} "
                 f"({connection.quoted(repr(error))}). A newer perceval-quandela may."
             ) from None
@@ -40,6 +37,9 @@ class Platform:
         self.simulated = self.specs.type.name == "SIMULATOR" and not self.name.startswith("qpu:")
         # Mitigation is on by default, and returns estimates in place of the shots.
         self.computer.mitigations = []
+        # Without this list Perceval sends its old payload, from which the platform drops that wish.
+        if self.specs.default_mitigations or self.specs.known_mitigations:
+            self.layer.get_specs().commands = list(self.specs.commands)
         if "use_photon_recycling" in self.specs.parameters:
             self.computer.parameters = {"use_photon_recycling": False}
 
@@ -55,7 +55,7 @@ class Platform:
             if name in offered:
                 return self.computer.get_command(name)
         listed = self._connection.quoted(offered)
-        raise DeviceError(f"{self.name} gives no shots: its commands are {listed}.")
+        raise NoPlatform(f"{self.name} gives no shots: its commands are {listed}.")
 
     def details(self) -> dict[str, Any]:
         facts = {
@@ -82,41 +82,40 @@ class Platform:
                     f'{self.name} takes {bound} {thing}s, and device "{profile.name}" has {own}. '
                     f"Change {key} in its profile."
                 )
-        if chip is not None:
-            self._require_detectors(profile, chip.detectors[: profile.modes])
+        if (detectors := self._detectors(profile.modes)) is not None:
+            require_detectors(profile, self.name, detectors)
 
-    def _require_detectors(self, profile: DeviceProfile, theirs: list[Any]) -> None:
-        """Any detector can serve as a click detector, but none can count better than it does."""
-        for mode, (own, real) in enumerate(zip(detectors_of(profile), theirs, strict=False)):
-            if real is None or real.type.name == "PNR" or own.max_detections == 1:
-                continue
-            ceilings = [each and each.max_detections for each in theirs]
-            pixels = np.full(profile.modes, profile.detectors.pixels)[mode]
-            if pixels != real.max_detections:
-                advice = 'kind = "click"'
-                if all(ceilings) and max(ceilings) > 1:
-                    advice = f"pixels = {ceilings}, or {advice}"
-                raise InputError(
-                    f"Detector {mode} of {self.name} counts up to {real.max_detections}, and "
-                    f'device "{profile.name}" describes another. In [detectors], set {advice}.'
-                )
+    def _detectors(self, modes: int) -> list[Any] | None:
+        """None for a simulator that states none, and so simulates those that it is sent."""
+        stated = [] if self.architecture is None else list(self.architecture.detectors)
+        is_threshold = self.specs.get("detector") == "threshold"
+        if self.simulated and not is_threshold and all(each is None for each in stated):
+            return None
+        rest = pcvl.Detector.threshold() if is_threshold else None
+        return [rest if each is None else each for each in [*stated, *[None] * modes][:modes]]
 
-    def billed_per_shot(self, profile: DeviceProfile, circuits: Circuits) -> Floats:
-        """(circuit,): the pulses with any detection, for each that passes the post-selection.
+    @property
+    def light(self) -> dict[str, float]:
+        """The figures that it states, by the profile's names for them."""
+        stated = {name: self.performance.get(key) for name, key in _FIGURES.items()}
+        return {
+            name: percent / 100
+            for name, percent in stated.items()
+            if isinstance(percent, int | float) and 0 < percent <= 100
+        }
 
-        It is simulated, with the platform's own transmittance if it states one.
-        """
-        loss, stated = profile.transmission, self.performance.get(_TRANSMITTANCE)
-        survival = float(np.mean(loss.input) * np.mean(loss.output))
-        if isinstance(stated, int | float) and 0 < stated <= 100:
-            survival = stated / 100
-        kept = {key: each for key, each in profile.imperfections().items() if key in _COUNTING}
-        # Interference can forbid a coincidence, but on a real chip never wholly.
-        light = {"transmission.output": (survival,), "sources.visibility": (_VISIBILITY,)}
-        model = profile.nominal().with_imperfections(kept | light)
-        pulses = sample_counts(model, Batch.of(circuits, _PILOT_SHOTS, seed=0)).pulses()
-        detecting = 1 - (1 - survival) ** profile.n_sources
-        return np.maximum(1, detecting * pulses / _PILOT_SHOTS)
+    def other_light(self, profile: DeviceProfile) -> str | None:
+        """A message, if its figures are far from the profile's."""
+        own = light_of(profile)
+        tolerance = {"transmission": own["transmission"] / 3, "visibility": 0.05, "g2": 0.02}
+        far = {key: x for key, x in self.light.items() if abs(x - own[key]) > tolerance[key]}
+        if not far:
+            return None
+        theirs, ours = (", ".join(f"{key} {x[key]:.3g}" for key in far) for x in (far, own))
+        return (
+            f'{self.name} states {theirs}, and device "{profile.name}" has {ours}. The shots are '
+            "the platform's, but exact values and designs follow the profile."
+        )
 
 
 def _as_json(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Perceval's histograms and distributions, as counts."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 from photonqrc.arrays import Ints, Patterns
 from photonqrc.counts.table import MAX_COUNT, Counts
 from photonqrc.devices.quandela.experiments import place_of
-from photonqrc.devices.quandela.library import pcvl
+from photonqrc.devices.quandela.library import deserialize, pcvl
 from photonqrc.seeds import stream
 from photonqrc.spec.profile import DeviceProfile
+
+_SERIALIZED = (":PCVL:", "pcvlar")
 
 
 class Block(NamedTuple):
@@ -43,12 +46,30 @@ def joined(blocks: Mapping[int, Block], modes: int, estimated: bool) -> Counts:
     )
 
 
+def parsed(text: str | None) -> Any:
+    """A job's result. Only the parts that are used go through Perceval's readers, later: each
+    input also brings the chip's whole circuit, which is slow to read and may be in a newer format.
+    """
+    result = json.loads(text or "null")
+    return deserialize(result, strict=False) if isinstance(result, str) else result
+
+
+def shots_used(result: Any) -> int | None:
+    """The sum over the inputs that say how many billed shots they took."""
+    entries = result.get("results_list") if isinstance(result, dict) else None
+    listed = entries if isinstance(entries, list) else []
+    used = [entry.get("nb_shots_used") for entry in listed if isinstance(entry, dict)]
+    numbers = [each for each in used if isinstance(each, int) and each >= 0]
+    return sum(numbers) if numbers else None
+
+
 def job_counts(profile: DeviceProfile, job_id: str, result: Any, simulated: bool) -> Counts:
     """The shots in a job's result, which may lack inputs. Raises where it is malformed."""
     blocks: dict[int, Block] = {}
-    for position, entry in enumerate(result["results_list"]):
-        # An input that failed has the error's text in place of its shots.
-        if entry is None or isinstance(found := entry.get("results"), str | None):
+    if "results_list" not in result and _table_of(result) is not None:
+        raise ValueError("it does not say which input its shots are of")
+    for position, entry in enumerate(result.get("results_list", ())):
+        if entry is None or (found := _table_of(entry)) is None:
             continue
         sent = entry.get("iteration")
         place = place_of(sent["circuit_params"]) if sent else position
@@ -65,6 +86,14 @@ def job_counts(profile: DeviceProfile, job_id: str, result: Any, simulated: bool
             raise ValueError(f"it has a {type(found).__name__} in place of shots")
         blocks[place] = _as_detected(profile, pattern, times, _yield_of(entry))
     return joined(blocks, profile.modes, estimated=True)
+
+
+def _table_of(entry: Mapping[str, Any]) -> Any:
+    """None for an input that failed, which has the error's text in place of its shots."""
+    found = entry.get("results")
+    if isinstance(found, str) and not found.startswith(_SERIALIZED):
+        return None
+    return deserialize(found) if isinstance(found, str) else found
 
 
 def _rows(table: Any, modes: int) -> tuple[Patterns, Any]:
