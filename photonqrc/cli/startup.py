@@ -43,9 +43,12 @@ def _import_xarray_without_dask() -> None:
     It looks for Dask once, and remembers. Others can still import Dask afterwards.
     """
     sys.modules["dask"] = None  # type: ignore[assignment]
+    gc.disable()
     try:
         import xarray
 
         xarray.DataArray([0], [("first", [0])])
     finally:
         del sys.modules["dask"]
+        gc.freeze()  # What was imported is never garbage.
+        gc.enable()
