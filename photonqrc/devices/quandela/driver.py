@@ -86,7 +86,7 @@ class PercevalDevice(Device):
             platform = self._platform
         except NoPlatform as error:
             name = self.remote.target
-            return Description(self._is_simulated, fingerprint=name, unavailable=str(error))
+            return Description(self._is_named_a_simulator, fingerprint=name, unavailable=str(error))
         queue, unavailable = self._queue(), None
         if platform.is_closed and not self.options.queue_in_maintenance:
             unavailable = (
@@ -206,11 +206,8 @@ class PercevalDevice(Device):
         return Platform(self._connection)
 
     @property
-    def _is_simulated(self) -> bool:
-        try:
-            return self._platform.simulated
-        except NoPlatform:
-            return self.remote.target.startswith("sim:")
+    def _is_named_a_simulator(self) -> bool:
+        return self.remote.target.startswith("sim:")
 
     @cached_property
     def _experiment(self) -> Any:
@@ -250,11 +247,15 @@ class PercevalDevice(Device):
         self, job_id: str, text: str | None, is_due: bool
     ) -> tuple[Counts | None, int | None]:
         """The counts, or None if a job that did not complete has none, and the shots used."""
-        simulated = self._is_simulated
+        try:
+            simulated, fewest_pulses = self._platform.simulated, self._platform.fewest_pulses
+        except NoPlatform:
+            simulated, fewest_pulses = self._is_named_a_simulator, 0.0
         try:
             result = parsed(text)
             if isinstance(result, dict) and ("results_list" in result or not is_due):
-                return job_counts(self.profile, job_id, result, simulated), shots_used(result)
+                counts = job_counts(self.profile, job_id, result, simulated, fewest_pulses)
+                return counts, shots_used(result)
             if not is_due:
                 return None, None
             problem = "it is missing"

@@ -13,6 +13,9 @@ from photonqrc.errors import InputError, PhotonQRCError
 from photonqrc.spec.profile import DeviceProfile
 
 _CLOSED = ("maintenance", "unreachable", "decommissioned", "retired")
+#: A chip counts for a tenth of a second or more, and divides only the shots that were asked for
+#: by all those pulses. So the share that it reports for a shorter block is too low.
+_SHORTEST_BLOCK_SECONDS = 0.15
 _FIGURES = {"transmission": "Transmittance (%)", "visibility": "HOM (%)", "g2": "g2 (%)"}
 
 
@@ -103,6 +106,13 @@ class Platform:
             for name, percent in stated.items()
             if isinstance(percent, int | float) and 0 < percent <= 100
         }
+
+    @property
+    def fewest_pulses(self) -> float:
+        """Below this, the pulses that it reports for a block are not those behind its shots."""
+        clock = self.performance.get("Clock (MHz)")
+        is_timed = isinstance(clock, int | float) and not self.simulated
+        return _SHORTEST_BLOCK_SECONDS * 1e6 * clock if is_timed else 0.0
 
     def other_light(self, profile: DeviceProfile) -> str | None:
         """A message, if its figures are far from the profile's."""

@@ -63,7 +63,9 @@ def shots_used(result: Any) -> int | None:
     return sum(numbers) if numbers else None
 
 
-def job_counts(profile: DeviceProfile, job_id: str, result: Any, simulated: bool) -> Counts:
+def job_counts(
+    profile: DeviceProfile, job_id: str, result: Any, simulated: bool, fewest_pulses: float
+) -> Counts:
     """The shots in a job's result, which may lack inputs. Raises where it is malformed."""
     blocks: dict[int, Block] = {}
     if "results_list" not in result and _table_of(result) is not None:
@@ -84,7 +86,8 @@ def job_counts(profile: DeviceProfile, job_id: str, result: Any, simulated: bool
             pattern, times = _rows(histogram, profile.modes)
         else:
             raise ValueError(f"it has a {type(found).__name__} in place of shots")
-        blocks[place] = _as_detected(profile, pattern, times, _yield_of(entry))
+        block = _as_detected(profile, pattern, times, _yield_of(entry))
+        blocks[place] = block if block.pulses >= fewest_pulses else block._replace(pulses=np.nan)
     return joined(blocks, profile.modes, estimated=True)
 
 
