@@ -23,6 +23,7 @@ CASES = {
     "signed": (ROUGH, {"encoding": {"kind": "squeezing", "signed": True}}, True),
     "paired": ({"sources": {"kind": "two-mode"}}, {"encoding": {"signed": True}}, True),
     "mesh": ({"mesh": {"phase_offsets": 0.1}}, {"encoding": {"kind": "squeezing"}}, True),
+    "clicks": (ROUGH | {"detectors": {"kind": "click", "dark_counts": 0.01}}, {}, True),
     "fewer columns": ({}, {"n_features": 6}, True),
     "phases": ({}, {"encoding": {"kind": "phase"}}, False),
     "seeded": ({"sources": {"seed_real": 0.1}}, {}, False),

@@ -12,8 +12,9 @@ from photonqrc.arrays import Floats
 from photonqrc.counts.sums import histogram_sums
 from photonqrc.model.chip import detection_of, light_of
 from photonqrc.optics.gaussian.generating import real_map
+from photonqrc.optics.gaussian.samplers.click_tree import sample_click_tree, sample_clicks
 from photonqrc.optics.gaussian.samplers.count_tree import sample_small_trees
-from photonqrc.optics.gaussian.samplers.forecast import is_small_tree
+from photonqrc.optics.gaussian.samplers.forecast import Sampler, small_tree
 from photonqrc.optics.random import block_streams
 from photonqrc.spec.circuits import Circuits
 from photonqrc.spec.profile import DeviceProfile
@@ -30,7 +31,7 @@ class FeedbackMoments:
     def __init__(self, profile: DeviceProfile, circuit: Circuits, shots: int, order: int) -> None:
         self._profile, self._circuit, self._shots, self._order = profile, circuit, shots, order
         self._rest = _all_but_squeezing(circuit)
-        self._is_quick: dict[int, bool] = {}
+        self._tree: dict[int, Sampler | None] = {}
         detection = detection_of(profile)
         self._applies = circuit.is_gaussian and not (
             profile.single_photons
@@ -58,20 +59,22 @@ class FeedbackMoments:
         ):
             return None
         level = math.ceil(np.maximum.reduce(abs(r), None) / _STEP)
-        if level not in self._is_quick:
+        if level not in self._tree:
             brightest = light_of(self._profile, self._squeezed_by(level * _STEP))
-            self._is_quick[level] = is_small_tree(brightest, self._shots)
-        if not self._is_quick[level]:
+            self._tree[level] = small_tree(brightest, self._shots)
+        if self._tree[level] is None:
             return None
         excess = np.expm1(r.take(self._source, 1)[:, None, None] * self._gain)
         covariance = (self._left * excess) @ self._right
         shots = np.array([self._shots] * len(r))
         streams = block_streams(seed, np.arange(len(r)), 0, shots)
-        found = sample_small_trees(covariance, self._light.dark_counts, shots, streams)
-        if found is None:
+        dark, ceiling = self._light.dark_counts, self._light.ceiling
+        if self._tree[level] is sample_click_tree:
+            found = sample_clicks(covariance, covariance.shape[1], dark, shots, streams)
+        elif (counted := sample_small_trees(covariance, dark, shots, streams)) is None:
             return None
-        if (ceiling := self._light.ceiling) is not None:
-            found = found.first(len(r)).saturated(ceiling)
+        else:
+            found = counted if ceiling is None else counted.first(len(r)).saturated(ceiling)
         return histogram_sums(*found, self._order) / self._shots
 
     def _squeezed_by(self, r: float) -> Circuits:

@@ -37,12 +37,19 @@ def sample_click_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
         return Histograms.join(
             [_of_beams(light[b : b + 1], shots[b], streams[b]) for b in range(len(light))]
         )
-    patterns = 2**light.modes
-    found = Histograms.empty(len(light), np.minimum(shots, patterns).sum(), light.modes)
-    work = (grid_scratch(light.modes, 2), np.empty((3, patterns)), np.empty(patterns, np.int64))
     state = (determinant_matrices(light), light.squeezing.shape[1], light.dark_counts)
-    _sample_blocks(*state, shots, streams, *work, *found)
-    return found.first(len(light))
+    return sample_clicks(*state, shots, streams).first(len(light))
+
+
+def sample_clicks(
+    covariance: Floats, schmidt_modes: int, dark: Floats, shots: Ints, streams: Stream
+) -> Histograms:
+    """From `determinant_matrices`. Rows past those of the last block are left over."""
+    modes, patterns = len(dark), 2 ** len(dark)
+    found = Histograms.empty(len(shots), np.minimum(shots, patterns).sum(), modes)
+    work = (grid_scratch(modes, 2), np.empty((3, patterns)), np.empty(patterns, np.int64))
+    _sample_blocks(covariance, schmidt_modes, dark, shots, streams, *work, *found)
+    return found
 
 
 def _of_beams(light: Light, shots: int, stream: Stream) -> Histograms:

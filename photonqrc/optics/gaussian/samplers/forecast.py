@@ -119,10 +119,11 @@ def forecast(light: Light, shots: Ints, repeats: float = 1) -> Forecast:
     return plan
 
 
-def is_small_tree(light: Light, shots: int) -> bool:
-    """Whether this one circuit goes to the count tree, and so surely that any fainter one does."""
+def small_tree(light: Light, shots: int) -> Sampler | None:
+    """The tree that this one circuit goes to, if it wins so surely that fainter ones do too."""
     plan = forecast(light, np.array([shots]))
-    return bool(plan.sampler[0] == _COUNT_TREE and plan.seconds[0] < _chain_set_up(light))
+    # No chain is as quick as its own set-up.
+    return TREES[plan.sampler[0]] if plan.seconds[0] < _chain_set_up(light) else None
 
 
 def _with_routing(channels: Forecast, light: Light, shots: Ints) -> Forecast:
