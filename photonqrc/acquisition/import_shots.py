@@ -90,6 +90,7 @@ def import_shots(
     experiment's device does with `detectors.min_photons`. `pulses` gives their yield: it is the
     number of pulses of every input, a number for each, or a table with a column "pulses". Time tags
     hold every pulse, so they are post-selected here, and `pulses` is as in `shots_from_tags`.
+    With `bins`, each step is post-selected here too, on its own time bins.
 
     >>> np.save("shots.npy", np.random.default_rng(0).poisson(0.2, (3, 1000, 4)))
     >>> run = qrc.import_shots("shots.npy", "lab.zarr")  # (input, shot, mode)
@@ -168,18 +169,25 @@ def import_shots(
         detectors = record.profile.detectors.changed(min_photons=least)
         record = record.changed(profile=record.profile.changed(detectors=detectors))
     fewest, offered = record.profile.detectors.min_photons, None
-    if steps and fewest:
+    if steps and pulses is not None:
         raise InputError(
-            f"min_photons = {fewest} is a condition on a whole shot, and --bins cuts shots into "
-            "steps. Import them without one, and select steps with run.select(photons=…)."
+            "With --bins, the yield of each step is counted from the trains in the files. Leave "
+            "out --pulses."
         )
+    if steps and fewest:
+        provenance["notes"].append(
+            f"A step keeps the trains with a total count of {fewest} or more in its own time bins. "
+            "Its yield is a share of the trains in the files."
+        )
+        record = record.changed(provenance=provenance)
     if pulses is not None:
         offered = _offered(pulses, fewest, data, sources, set(paths), names)
     large = sum(file["bytes"] for file in provenance["files"]) >= LARGE_FILE_BYTES
     with building_run(out, replace(setup, record=record), large) as writer:
         compared = len(paths) > 1 and not reading_options.allow_copies
         with closing(_blocks(sources, compared, progress)) as pieces:
-            write_pieces(writer, steps.cut(pieces) if steps else pieces, names, bool(tags), offered)
+            cut = steps.cut(pieces) if steps else pieces
+            write_pieces(writer, cut, names, bool(tags or steps), offered)
         if tags:
             recording.summary.check()
             provenance["notes"] += recording.summary.notes()
@@ -192,7 +200,7 @@ def import_shots(
             provenance["time_tags"] = recording.summary.facts()
             writer.revise(record.changed(provenance=provenance))
         if not writer.blocks.shots.any():
-            why = " ".join(["", *provenance["notes"]]) if tags else ""
+            why = " ".join(["", *provenance["notes"]]) if tags or steps else ""
             raise InputError(f"{paths[0]} holds no shots, and nor does any other file given.{why}")
         # Analysis sets a few impossible counts aside, but many mean that the device is wrong.
         may_exceed = record.profile.detectors.ceiling and not (tags and all(tags.pixels))

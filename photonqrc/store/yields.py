@@ -62,6 +62,8 @@ class Yields:
     unknown: Floats
     #: The shots that the device went on until it had; None if it took a given number of pulses.
     asked: Floats | None
+    #: Whether the inputs were cut from the same trains, which leaves their joint error unknown.
+    shared: bool
 
     @classmethod
     def of(cls, viewed: Viewed, kept: Screened) -> Self:
@@ -78,9 +80,9 @@ class Yields:
             for each in (*columns, blocks.shots[kept.blocks] * known)
         )
         shots, pulses, estimates, unknown = sums
-        return cls(
-            shots, pulses, estimates, unknown, held if fewest and record.shots_asked else None
-        )
+        asked = held if fewest and record.shots_asked else None
+        cut = record.provenance.get("steps")
+        return cls(shots, pulses, estimates, unknown, asked, bool(cut and not cut["independent"]))
 
     def by_input(self) -> xr.Dataset:
         shares = _shares(self.shots, self.pulses, self.estimated)
@@ -98,6 +100,8 @@ class Yields:
         if self.asked is not None and self.shots.any() and not self.estimated.any():
             stderr = overall["overall_yield"] * self._relative_error(self.asked)
             overall["overall_yield_stderr"] = max(overall["overall_yield_stderr"], stderr)
+        if self.shared:
+            overall["overall_yield_stderr"] = np.nan
         return overall | {"yield_source": source if self.pulses.any() else "unknown"}
 
     def _relative_error(self, asked: Floats) -> float:

@@ -196,7 +196,7 @@ def test_imported_shots_have_the_yield_of_their_pulses(monkeypatch):
         ({"min_photons": 2, "pulses": [400, 300]}, "each of the 3 inputs"),
         ({"min_photons": 2, "pulses": [400, 0.25, 5]}, "not a yield"),
         ({"pulses": 1000}, "--min-photons N"),
-        ({"min_photons": 2, "bins": 2, "trains": "same"}, "whole shot"),
+        ({"min_photons": 2, "bins": 2, "trains": "same", "pulses": 900}, "Leave out --pulses"),
     ],
 )
 def test_an_import_that_contradicts_its_condition_stores_nothing(options, message):
@@ -251,3 +251,19 @@ def test_any_view_has_the_yield_that_counting_gives(seed, fewest, more, on_two):
     truth = [passed[circuit == k].mean() if k in circuit else np.nan for k in range(3)]
     np.testing.assert_allclose(view.yields()["yield"], truth, rtol=1e-12)
     assert view.post_selection()["overall_yield"] == pytest.approx(passed.mean(), rel=1e-12)
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_steps_of_a_train_are_post_selected_on_their_own_time_bins(independent):
+    trains = np.random.default_rng(0).poisson(0.4, (600, 12))
+    np.save("train.npy", trains)
+    options = {"bins": 3, "test": 0, "independent": independent}
+    run = qrc.import_shots("train.npy", "a.zarr", min_photons=2, **options)
+    for step in range(10):
+        own = trains[step::10] if independent else trains
+        own = own[:, step : step + 3]
+        kept = own[own.sum(axis=1) >= 2]
+        assert np.array_equal(run.shots(step), kept)
+        assert run.yields()["yield"][step] == pytest.approx(len(kept) / len(own))
+    assert np.isfinite(run.post_selection()["overall_yield_stderr"]) == independent
+    assert "own time bins" in " ".join(run.setup.record.provenance["notes"])
