@@ -84,3 +84,20 @@ def test_no_mix_of_faults_passes_the_limit(cloud, capsys, seed):
     qrc.cancel_jobs("run.zarr")
     assert qrc.run_info("run.zarr")["shots_most"] <= SHOTS
     audit(cloud, shots=None)
+
+
+def test_a_sweep_asks_for_each_point_and_pays_once(cloud, tmp_path, capsys):
+    (tmp_path / "chip.toml").write_text(
+        'driver = "perceval"\nmodes = 3\nmesh = {}\ntransmission = {output = 0.4}\n'
+        'sources = {kind = "single-photon", ports = [0, 2]}\n'
+        'detectors = {kind = "click", min_photons = 1}\n'
+        f'remote = {{target = "{cloud.name}", host = "127.0.0.1", port = {cloud.port}}}\n'
+    )
+    data = {"task": "surface", "train": 6, "test": 3}
+    grid = {"device": "chip.toml", "shots": [50, 100], "seed": [1, 2], "data": data}
+    with pytest.raises(qrc.InputError, match="nothing was sent"):
+        qrc.sweep(grid, "sweep")
+    assert not cloud.jobs
+    news = [qrc.sweep(grid, "sweep", yes=True).attrs["shots_new"] for _ in range(2)]
+    assert (news, len(cloud.jobs)) == ([2 * 9 * 100, 0], 2)
+    assert cloud.billed <= shown(capsys)

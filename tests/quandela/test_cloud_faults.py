@@ -152,9 +152,11 @@ def test_nothing_is_sent_in_maintenance_but_jobs_are_collected(cloud, tmp_path):
         ({"commands": [], "state": "maintenance"}, "maintenance"),
         ({"specs": {"constraints": {"max_photon_count": 1}}}, "at most 1 photons"),
         ({"specs": {"architecture": ":PCVL:Experiment:newer"}}, "Perceval cannot read"),
+        ({"perfs": {"Transmittance (%)": 1e-7}}, "too rarely"),
     ],
-    ids=["gone", "no commands", "no commands in maintenance", "smaller", "unreadable"],
+    ids=["gone", "no commands", "no commands in maintenance", "smaller", "unreadable", "dark"],
 )
+@pytest.mark.filterwarnings("ignore:qpu.mock states")
 def test_paid_jobs_are_collected_whatever_became_of_the_platform(cloud, change, message):
     cloud.working = False
     acquire(chip(cloud), detach=True)
@@ -326,6 +328,7 @@ def test_a_dim_chip_bills_no_more_than_was_shown(cloud, capsys):
         ({"modes": 6, "sources": {"kind": "single-photon"}}, "at most 4 photons"),
         ({"detectors": {"min_photons": 2}}, 'set kind = "click"'),
         ({"detectors": {"kind": "click"}}, "min_photons from 1 to 2"),
+        ({"mesh": {"phase_offsets": 0.1}}, "sets mesh.phase_offsets"),
         ({"options": {"inputs_per_jobs": 2}}, 'Did you mean "inputs_per_job"'),
         ({"remote": {"target": "qpu:typo"}}, r"Check \[remote\] target"),
         ({"remote": {"target": "X8_01"}}, "names no platform"),

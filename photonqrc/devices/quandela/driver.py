@@ -38,6 +38,7 @@ from photonqrc.model.abilities import check_circuits
 from photonqrc.optics.mesh import mesh_unitary
 from photonqrc.spec.base import Frozen, Number, Whole
 from photonqrc.spec.circuits import SQUEEZED_LIGHT, Batch, Circuits
+from photonqrc.spec.identity import beyond_nominal
 from photonqrc.spec.profile import DEFAULT_TARGET, DeviceProfile
 
 #: By default, an input may bill this many times the shots that it is expected to.
@@ -79,6 +80,11 @@ class PercevalDevice(Device):
                 f'Device "{profile.name}" needs min_photons from 1 to {profile.n_sources} in '
                 "[detectors]: Quandela's cloud returns only pulses with that many detections."
             )
+        if stray := [key for key in beyond_nominal(profile.imperfections()) if "mesh." in key]:
+            raise InputError(
+                f'Device "{profile.name}" sets {stray[0]}, but the platform compiles each unitary '
+                "for its own gates, so exact values would be wrong. Leave [mesh] empty."
+            )
         self._billed: dict[str, int | None] = {}
 
     def describe(self) -> Description:
@@ -116,12 +122,12 @@ class PercevalDevice(Device):
             return description
         try:
             self.check(circuits)
+            if difference := self._platform.other_light(self.profile):
+                warnings.warn(difference, stacklevel=2)
+            return replace(description, billing=self._billing_of(circuits))
         except (InputError, NoPlatform) as misfit:
-            # A platform's limits change, and the jobs that it already has are paid for.
+            # A platform's limits and light change, and the jobs that it already has are paid for.
             return replace(description, unavailable=str(misfit))
-        if difference := self._platform.other_light(self.profile):
-            warnings.warn(difference, stacklevel=2)
-        return replace(description, billing=self._billing_of(circuits))
 
     def rehearse(self, circuits: Circuits) -> Circuits:
         """Perceval reads back what the service would get, and must find the same unitaries."""
