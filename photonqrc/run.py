@@ -28,7 +28,7 @@ from photonqrc.store.reader import StoredRun
 from photonqrc.store.run_shots import RunShots
 from photonqrc.store.writer import copy_run
 from photonqrc.store.yields import require_stated
-from photonqrc.summary import Rows, Summarised
+from photonqrc.summary import Rows, Summarised, file_name
 from photonqrc.wording import counted
 
 
@@ -196,7 +196,7 @@ class Run(RunShots, Summarised):
         if facts["encoding"]:
             light.append(("encoding", facts["encoding"]))
         (_, place), device, *rows = summary_rows(facts, whole=True)
-        return f"Run {place}", [device, *light, *rows]
+        return f"Run {file_name(place)}", [device, *light, *rows]
 
     def exact(
         self,

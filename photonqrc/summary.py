@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from html import escape
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from photonqrc.private_text import without_private
 from photonqrc.wording import printable
 
 Rows = Iterable[tuple[str, Any]]
@@ -40,9 +42,21 @@ class Summarised:
 
 
 def keys_text(keys: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key} = {value}" for key, value in keys.items())
+    return ", ".join(f"{key} = {_setting(value)}" for key, value in keys.items())
+
+
+def file_name(path: str | Path) -> str:
+    """Without its folders, whose names may be private."""
+    return PureWindowsPath(path).name
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        each = ", ".join(map(_setting, value))
+        return each if len(value) == 1 else f"[{each}]"
+    return file_name(value) if isinstance(value, Path) else str(value)
 
 
 def _text(value: Any) -> str:
-    text = printable(value)
+    text = printable(without_private(str(value)) if isinstance(value, str | Path) else value)
     return escape(text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}…")

@@ -2,7 +2,6 @@
 
 import getpass
 import hashlib
-import ipaddress
 import os
 import re
 import socket
@@ -13,38 +12,13 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from photonqrc.model.encodings.choice import BUILT_IN
-
-REMOVED = "[removed]"
+from photonqrc.private_text import REMOVED, SECRET, without_private
 
 Record = dict[str, Any]
 
-_SECRET = "token|secret|password|passwd|passphrase|credentials?|authorization|api[ _-]?key"
 _PRIVATE_KEY = re.compile(
-    rf"(?:^|[ _.-])(?:{_SECRET}|key|auth|cookie|address|host|hostname|url|uri|endpoint|ip|user|"
+    rf"(?:^|[ _.-])(?:{SECRET}|key|auth|cookie|address|host|hostname|url|uri|endpoint|ip|user|"
     r"username|login|email|operator|owner|account|path|folder|dir|directory)s?$|^port$"
-)
-# A folder's name may have spaces, and a file's ends at the first.
-_NAME = r"""[^\s\\/"'<>,;()]+"""
-_BELOW = rf"(?:{_NAME}(?: {_NAME}){{0,2}}[\\/]+)*(?:{_NAME}(?<![.:]))?"
-# "50 /s/mW" is a rate.
-_FOLDER = rf"(?!(?:[mnu]?s|min|h|shot|pulse)/){_NAME}"
-_LABEL = r"[a-z0-9][a-z0-9-]{0,62}"
-_PRIVATE_TEXT = re.compile(
-    "|".join(
-        [
-            r"(?P<citation>\b(?:https?://)?(?:(?:dx\.)?doi|arxiv)\.org/[^\s?]+)",
-            r"""\b[a-z][a-z0-9+.-]{0,20}://[^\s"'<>]*[^\s"'<>.,;)]""",
-            rf"(?<![a-z])(?:{_SECRET})[\"']?\s?[=:]\s?(?:bearer )?\S+|\bbearer \S{{8,}}",
-            r"(?-i:\b_T_)[\w.+/=-]{16,}",  # Quandela's tokens
-            r"(?<![\w.+-])[a-z_][\w.+-]*@[a-z][\w.-]*\w(?::\S+)?",
-            rf"(?<![\w/\\.)\]])(?:[a-z]:[\\/]|\\\\|~[a-z]*[\\/]|\.\.[\\/]|/{_FOLDER}/){_BELOW}",
-            r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?(?!\.?\d)",
-            rf"(?<![\w.-])(?:{_LABEL}\.)+(?:[a-z]+:\d{{2,5}}|com|org|net|edu|gov|local|lan|internal"
-            r"|(?:ac|co|edu)\.[a-z]{2})(?::\d+)?\b(?!\.\w)|\blocalhost(?::\d+)?",
-            r"(?P<ipv6>(?<![\w:])[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}(?![\w:]))",
-        ]
-    ),
-    re.IGNORECASE,
 )
 _HOME = re.compile(r"(?:^|[\\/])(?:home|Users)[\\/]+([^\\/\s]+(?: [^\\/\s]+(?=[\\/]))?)")
 #: These name nobody, and are words that a note may need.
@@ -70,7 +44,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Free text without paths, addresses, secrets or the private words."""
-        return self._words.sub(REMOVED, _without_patterns(text))
+        return self._words.sub(REMOVED, without_private(text))
 
     def record(self, record: Record) -> Record:
         """One revision of the record. A key that is not known here still loses its paths."""
@@ -134,7 +108,7 @@ class Redactor:
                 each = REMOVED
             elif key not in _VOCABULARY or not str(each).isalnum():
                 each = self._details(each, options)
-            name = _without_patterns(key)
+            name = without_private(key)
             public[name if name == key else f"{name} {len(public)}"] = each
         return public
 
@@ -165,24 +139,12 @@ def _profile(profile: Record) -> Record:
     return profile | {"remote": kept, "options": {}}
 
 
-def _without_patterns(text: str) -> str:
-    def replacement(found: re.Match[str]) -> str:
-        if found["ipv6"]:
-            try:
-                ipaddress.IPv6Address(found[0])
-            except ValueError:  # A time of day, or a ratio.
-                return found[0]
-        return found["citation"] or REMOVED
-
-    return _PRIVATE_TEXT.sub(replacement, text)
-
-
 def _strings_changed(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _strings_changed(each) for key, each in value.items()}
     if isinstance(value, list):
         return [_strings_changed(each) for each in value]
-    return _without_patterns(value) if isinstance(value, str) else value
+    return without_private(value) if isinstance(value, str) else value
 
 
 def _is_private(key: str) -> bool:

@@ -14,7 +14,7 @@ from photonqrc.spec.base import Frozen, Number, Whole, in_lower_case, read_toml
 from photonqrc.spec.data import SERIES_KEYS, Data
 from photonqrc.spec.design import Design
 from photonqrc.spec.lookup import is_path, locate, project_of
-from photonqrc.summary import Rows, Summarised, keys_text
+from photonqrc.summary import Rows, Summarised, file_name, keys_text
 from photonqrc.wording import counted
 
 MAX_SHOTS = 10**13
@@ -102,11 +102,11 @@ class Experiment(Frozen, Summarised):
     def _summary(self) -> tuple[str, Rows]:
         data = {k: v for k, v in self.data if k in self.data.model_fields_set and v is not None}
         rows = {
-            "device": self.device,
+            "device": file_name(self.device),
             "shots per input": self.shots,
             "seed": "drawn when it is run" if self.seed is None else str(self.seed),
             "data": keys_text(data) or "given in Python",
-            "reservoir of": self.reservoir,
+            "reservoir of": self.reservoir and file_name(self.reservoir),
             **({} if self.reservoir else reservoir_rows(self, "Haar-random, or the chip's loops")),
             "highest order": self.max_order,
             "note": self.notes,
@@ -199,7 +199,7 @@ def reservoir_rows(given: Any, default: str) -> dict[str, str]:
         encoding = f"your own: {getattr(encoding, '__name__', type(encoding).__name__)}"
     key = "unitary" if given.transfer is None else "transfer"
     matrix = getattr(given, key)
-    words = str(matrix) if isinstance(matrix, str | Path) else f"a given {key} matrix"
+    words = file_name(matrix) if isinstance(matrix, str | Path) else f"a given {key} matrix"
     if is_haar(matrix):
         is_designed = given.design is not None and given.design.settings
         words = "from the design" if is_designed else default

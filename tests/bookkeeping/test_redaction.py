@@ -154,3 +154,9 @@ def test_an_option_that_is_a_word_of_photonqrc_leaves_the_record_valid(tmp_path)
     content = json.loads(record.model_dump_json())
     public = type(record).model_validate(Redactor([content]).record(content))
     assert public == record.changed(profile=record.profile.changed(options={}))
+
+
+@pytest.mark.parametrize("variable", ["XANADU_CLOUD_REFRESH_TOKEN", "PCVL_CLOUD_TOKEN"])
+def test_each_clouds_token_is_removed_from_a_note(variable, monkeypatch):
+    monkeypatch.setenv(variable, "abc123xyz789")
+    assert Redactor([]).text("ran with abc123xyz789 today") == "ran with [removed] today"

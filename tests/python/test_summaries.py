@@ -131,3 +131,17 @@ def test_the_reservoir_of_an_experiment_takes_the_same_shots(tmp_path):
         assert len(repr(each)) < 400
     with pytest.raises(qrc.InputError, match="from the stored run"):
         qrc.Reservoir.from_experiment({"device": "sim5", "shots": 1, "reservoir": stored.path})
+
+
+def test_free_text_and_paths_lose_what_is_private(tmp_path):
+    note = "see https://kim:hunter2@lab.invalid/log, token=hunter2, /home/kim/log at 12:30:05"
+    run = qrc.Reservoir(seed=1).run(X, shots=1).save(tmp_path / "kim" / "run.zarr")
+    qrc.add_note(run, note)
+    data = {"file": "/home/kim/a.csv", "target": "y"}
+    experiment = qrc.Experiment(device="/home/kim/chip.toml", shots=1, data=data, notes=note)
+    for each, names in [
+        (qrc.open_run(run.path), ["Run run.zarr"]),
+        (experiment, ["chip.toml", "file = a.csv, target = y<"]),
+    ]:
+        assert not re.search("kim|hunter2|lab.invalid", each._repr_html_())
+        assert all(name in each._repr_html_() for name in [*names, "at 12:30:05"])
