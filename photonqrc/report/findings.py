@@ -15,10 +15,11 @@ from photonqrc.analysis.readout.target_choice import resolve_targets
 from photonqrc.analysis.readout.task import LearningTask
 from photonqrc.report.section import Section
 from photonqrc.run import Run
-from photonqrc.wording import counted
+from photonqrc.wording import counted, printable
 
 RIVALS = {
-    "elm": "the paper's extreme learning machine",
+    # The paper can also be read as not centring the inputs, and that machine is far stronger.
+    "elm": "an extreme learning machine without biases",
     "elm_bias": "an extreme learning machine with biases",
     "linear": "a linear fit",
     "last_value": "repeating the last value",
@@ -37,6 +38,13 @@ VERDICTS: dict[Verdict, str] = {
     "too few": "there are too few independent test inputs to rank {} against {}.",
     "better": "{} is better than {}.",
 }
+#: A label is reported as missed only if it has this many test inputs.
+FEWEST_MISSED = 3
+NAMES_LISTED = 4
+#: A target with a lower R² is pointed out.
+UNLEARNT = 0.05
+#: Without exact features, the score is compared with that of this many times fewer shots.
+FEWER_BY = 4
 
 
 @dataclass(frozen=True)
@@ -111,6 +119,7 @@ def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
         if np.isfinite(own := judge.score(ours, split=0)):
             said += f" The training {judge.measure} of {judge.text(own)} says little of new inputs."
         section.find("Score", said, caution=True)
+        _find_targets(section, judge, result)
         return
     low, high = result[f"{name}_interval"].values[1]
     interval = f" (95% interval {judge.text(low)} to {judge.text(high)})" if low <= high else ""
@@ -127,6 +136,8 @@ def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
         section.find("Score", judge.ranking("that", ours, blind), caution=True)
     elif name == "r2" and score <= 0:
         section.find("Score", "An R² of 0 or less is no better than a constant.", caution=True)
+    _find_targets(section, judge, result)
+    _find_missed_labels(section, result)
     for note in facts["notes"].splitlines():
         if "paper's relative error" not in note:
             section.find("Score", note)
@@ -139,6 +150,32 @@ def find_score(section: Section, run: Run, result: xr.Dataset) -> None:
     else:
         said = "There is no classical model to compare with: the run has no input values for one."
     section.find("Baselines", said)
+
+
+def _find_targets(section: Section, judge: Judge, result: xr.Dataset) -> None:
+    """A mean over the targets can hide one that was not learnt."""
+    if result.sizes.get("target", 1) == 1:
+        return
+    scores = result["r2_by_target"].sel(split="test").to_series().dropna().sort_values()
+    if len(scores):
+        ends = [f"{judge.text(scores.iloc[k])} for {printable(scores.index[k])}" for k in (0, -1)]
+        said = f"runs from {ends[0]} to {ends[1]}" if len(scores) > 1 else f"is {ends[0]}"
+        section.find("Score", f"By target, the R² {said}.", caution=scores.iloc[0] < UNLEARNT)
+
+
+def _find_missed_labels(section: Section, result: xr.Dataset) -> None:
+    """A high accuracy can hide a rare label that is never found."""
+    if "confusion" not in result:
+        return
+    matrix = result["confusion"].sel(split="test").values
+    inputs = matrix.sum(axis=1)
+    missed = np.flatnonzero((matrix.diagonal() == 0) & (inputs >= FEWEST_MISSED))
+    if len(missed):
+        names = [f'"{printable(label)}"' for label in result["true_label"].values[missed]]
+        if len(names) > NAMES_LISTED:
+            names[NAMES_LISTED - 1 :] = [f"{len(names) - NAMES_LISTED + 1:,} other labels"]
+        said = f"It gets all {inputs[missed].sum():,} test inputs of {listed(names)} wrong."
+        section.find("Score", said, caution=True)
 
 
 def find_controls(
@@ -170,15 +207,16 @@ def find_gain_from_shots(
     if not np.isfinite(score := judge.score(now)):
         return
     measure, present = judge.measure, judge.text(score)
-    fewer = curves["shots"].values[curves["shots"].values <= result.attrs["shots"] / 4]
+    fewer = curves["shots"].values[:-1]
+    fewer = fewer[fewer <= curves["shots"].values[-1] / FEWER_BY]
     if score == 1:
-        said = f"More shots cannot raise the test {measure}, which is already {present}."
+        said = f"This test set cannot show a gain from more shots: its {measure} is {present}."
     elif twin_holds and "exact_widest_prediction" in curves:
         limit = curves["exact_widest_prediction"]
         answers: dict[Verdict, str] = {
             "better": "More shots would help",
             "worse": "More shots alone would not help this readout",
-            "within noise": "Any gain from more shots is too small for this test set to confirm",
+            "within noise": "This test set shows no clear gain from more shots",
             "too few": "The test set is too small to tell whether more shots would help",
         }
         best = judge.text(judge.score(limit))

@@ -10,7 +10,7 @@ from photonqrc.analysis.readout.curves import score_curves
 from photonqrc.analysis.readout.score_table import score_tables
 from photonqrc.analysis.readout.train import train
 from photonqrc.report.figures import figure_of
-from photonqrc.report.findings import find_gain_from_shots, find_score, shots_per_input
+from photonqrc.report.findings import FEWER_BY, find_gain_from_shots, find_score, shots_per_input
 from photonqrc.report.plots.readout import (
     draw_confusion,
     draw_error_against_features,
@@ -61,7 +61,7 @@ def readout_section(run: Run, method: str, features: str, twin_holds: bool) -> S
         section.paragraphs.append(
             "The baselines are classical models of the same inputs, with no shot noise. An extreme "
             "learning machine (ELM) is a random hidden layer with a linear readout. The paper's "
-            "has no biases, which usually makes it the weaker of the two."
+            "has no biases. With its inputs centred, as here, that usually makes it the weaker."
         )
     series = run.examples.series
     if series is not None:
@@ -80,7 +80,8 @@ def readout_section(run: Run, method: str, features: str, twin_holds: bool) -> S
         section.paragraphs.append(
             "scaled_mse is the mean squared error over the target's variance, which most "
             "authors call NMSE. The paper's relative error (nmse) divides each squared error "
-            "by that target's own square, so a few small targets can dominate it."
+            "by that target's own square, so a few small targets can dominate it. Predicting "
+            "zero scores 1."
         )
         for target in range(min(TARGETS_DRAWN, result.sizes["target"])):
             part, name = result.isel(target=target), result.target.values[target]
@@ -90,7 +91,7 @@ def readout_section(run: Run, method: str, features: str, twin_holds: bool) -> S
                 figure_of(draw_prediction, part), f"Prediction against truth, for {name}."
             )
     with section.if_possible("The error against features and shots"):
-        curves = _curves(section, run, result, features)
+        curves = _curves(section, run, result, features, twin_holds)
         find_gain_from_shots(section, run, result, curves, twin_holds)
         _add_curves(section, curves)
     return section
@@ -118,7 +119,9 @@ def _add_time_plots(section: Section, result: xr.Dataset, name: str) -> None:
         section.add_plot(figure_of(draw_error_in_time, result), caption)
 
 
-def _curves(section: Section, run: Run, result: xr.Dataset, features: str) -> xr.Dataset:
+def _curves(
+    section: Section, run: Run, result: xr.Dataset, features: str, twin_holds: bool
+) -> xr.Dataset:
     """A few inputs with far fewer shots than the others would cut the curves short."""
     chosen, most = choose_inputs(run, None), result.attrs["n_features"]
     if len(chosen.inputs) < result.sizes["input"]:
@@ -131,19 +134,21 @@ def _curves(section: Section, run: Run, result: xr.Dataset, features: str) -> xr
     decades = [10**power for power in range(2, len(str(shots)))]
     points = WIDTHS_DRAWN if len(chosen.inputs) <= MANY_INPUTS else WIDTHS_IF_MANY
     widths = np.geomspace(1, most, points).round().astype(int).tolist()
+    depths = [*(decades if shots >= 400 else [max(1, shots // 10)]), shots]
+    # A rise from the last decade may have ended long before all the shots.
+    closer = [*depths, max(1, shots // FEWER_BY)]
     curves = partial(
         score_curves,
         run,
         n_features=[*widths, min(len(run.modes), most)],
-        shots=[*(decades if shots >= 400 else [max(1, shots // 10)]), shots],
         method=result.attrs["method"],
         features=run.feature_set(features),
         predictions=True,
     )
     if run.setup.circuits is not None:
         with section.if_possible("The readout of exact features"):
-            return curves(exact=True)
-    return curves()
+            return curves(shots=depths if twin_holds else closer, exact=True)
+    return curves(shots=closer)
 
 
 def _add_curves(section: Section, curves: xr.Dataset) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from photonqrc.model.encodings.choice import clipped_inputs
 from photonqrc.report.section import Section
 from photonqrc.run import Run
 from photonqrc.spec.remarks import as_ranges, ranges_text
@@ -12,7 +13,7 @@ from photonqrc.wording import counted
 #: A detector that never fired is named only where a typical one counted this many.
 TYPICAL_COUNTS = 30
 #: A few test inputs always lie outside the training range. The set-up gives their number.
-MANY_CLIPPED = 0.05
+MANY_CLIPPED, FEWEST_CLIPPED = 0.1, 4
 
 
 def find_chip(section: Section, run: Run, facts: dict[str, Any]) -> None:
@@ -55,12 +56,20 @@ def find_data(section: Section, run: Run, facts: dict[str, Any]) -> None:
         share = facts.get("overall_yield")
         passed = f"{100 * share:.3g}% of the pulses" if share and share > 0 else "unknown"
         section.find("Data", f"The shots are post-selected on {condition}. The yield is {passed}.")
-    if (clipped := facts["inputs_clipped"]) > MANY_CLIPPED * facts["inputs"]:
-        said = f"The encoding clipped {counted(clipped, 'input')} to the edge of its range."
-        section.find("Data", said)
+    if facts["inputs_clipped"]:
+        _find_clipping(section, run)
     if (design := facts["design"]) and design["parameters"]:
         section.find(
             "Data",
             f"The reservoir was designed: {counted(design['parameters'], 'parameter')} besides the "
             "readout's were fitted to the training inputs. The baselines had no such help.",
         )
+
+
+def _find_clipping(section: Section, run: Run) -> None:
+    """Each set is judged alone, since a trend takes only the test inputs out of range."""
+    clipped, is_train = clipped_inputs(run.setup)[run.inputs], run.examples.is_train[run.inputs]
+    for name, own in (("training", clipped[is_train]), ("held-out", clipped[~is_train])):
+        if own.sum() >= max(FEWEST_CLIPPED, MANY_CLIPPED * len(own)):
+            said = f"The encoding clipped {own.sum():,} of the {len(own):,} {name} inputs"
+            section.find("Data", f"{said} to the edge of its range.", caution=True)

@@ -5,6 +5,7 @@ import re
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import photonqrc as qrc
@@ -79,7 +80,7 @@ def test_on_pure_noise_nothing_is_better_than_anything(page, y):
 def test_where_the_targets_are_noisier_than_the_shots_more_do_not_help(page):
     found = findings(page(simulated(X.sum(axis=1) + 0.3 * NOISE, 10**9)))
     assert not found["Score"].startswith(CAUTION)
-    assert "too small for this test set" in found["More shots"]
+    assert "no clear gain" in found["More shots"]
 
 
 def test_a_few_test_inputs_rank_nothing(page):
@@ -115,9 +116,9 @@ def test_a_healthy_chip_and_a_fading_one(page, tmp_path):
 
 
 def test_imported_shots_with_a_dead_detector(page, tmp_path):
-    rates = 0.2 * X[:100, None] * [1, 0, 1]
-    np.save(tmp_path / "s.npy", np.random.default_rng(0).poisson(rates, (100, 1000, 3)))
-    np.savetxt(tmp_path / "y.csv", X[:100, 0], header="y", comments="")
+    rates = 0.2 * X[:, None] * [1, 0, 1]
+    np.save(tmp_path / "s.npy", np.random.default_rng(0).poisson(rates, (400, 1000, 3)))
+    np.savetxt(tmp_path / "y.csv", X[:, 0], header="y", comments="")
     table = {"inputs": tmp_path / "y.csv", "target": "y"}
     found = findings(page(qrc.import_shots([tmp_path / "s.npy"], tmp_path / "r.zarr", **table)))
     assert found["Chip"].startswith(CAUTION)
@@ -137,3 +138,38 @@ def test_post_selected_single_photons(page, features, number):
     assert "The number of photons is 2 in every shot." in text
     assert ("too few photons" in text) == (features == "moments")
     assert "not shown" not in text
+
+
+def test_a_target_that_was_not_learnt_is_named(page):
+    y = pd.DataFrame({"sum": X.sum(axis=1), "<noise>": NOISE})
+    said = findings(page(simulated(y, 10**6)))["Score"]
+    assert said.startswith(CAUTION)
+    assert re.search(r"runs from −?0\.0\d for <noise> to 0\.9\d+ for sum\.", said)
+
+
+def test_a_rare_label_that_is_never_found_is_named(page):
+    y = np.where(NOISE > 1.5, "rare", np.where(X.sum(axis=1) > 1.5, "high", "low"))
+    run = simulated(y, 10**5)
+    tested = (y[~run.examples.is_train] == "rare").sum()
+    said = findings(page(run))["Score"]
+    assert said.startswith(CAUTION)
+    assert said.endswith(f'It gets all {tested} test inputs of "rare" wrong.')
+
+
+def test_clipping_is_judged_within_the_test_set(page):
+    beyond = X[:, :1].copy()
+    beyond[:2, 0] = 0, 1
+    beyond[-12:] += 2
+    reservoir = qrc.Reservoir(CHIP, seed=1)
+    found = findings(page(reservoir.run(beyond, beyond[:, 0], shots=1000, split="ordered")))
+    assert found["Data"].startswith(CAUTION + "The encoding clipped 12 of the 100 held-out inputs")
+
+
+def test_a_score_that_has_levelled_off_is_not_still_rising(page, tmp_path):
+    """Shot noise exceeds the target's at 100 shots, and is a thirteenth of it at 975."""
+    np.save(tmp_path / "s.npy", np.random.default_rng(0).poisson(X[:, :1, None], (400, 3900, 2)))
+    np.savetxt(tmp_path / "y.csv", X[:, 0] + 0.06 * NOISE, header="y", comments="")
+    table = {"inputs": tmp_path / "y.csv", "target": "y"}
+    found = findings(page(qrc.import_shots([tmp_path / "s.npy"], tmp_path / "r.zarr", **table)))
+    assert found["More shots"].startswith("It is not clear")
+    assert "with 975 shots per input" in found["More shots"]
