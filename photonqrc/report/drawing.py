@@ -65,6 +65,7 @@ def date_ticks(axis: Axis) -> None:
     locator = AutoDateLocator(minticks=2, maxticks=7)  # type: ignore[no-untyped-call]
     axis.set_major_locator(locator)
     axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axis.labelpad = 14  # The label clears the date at the axis' end.
 
 
 def span_decades(axes: Axes) -> None:

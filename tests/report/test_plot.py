@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import photonqrc as qrc
 from photonqrc.report.plots.choice import plots_of
-from tests.report.results import DOLLARS, RESULTS, drawn, lines_of, result, run
+from tests.report.results import CHIP, DOLLARS, RESULTS, X, Y, drawn, lines_of, result, run
 
 
 def content(axes):
@@ -88,7 +88,7 @@ def test_the_points_are_the_results_own():
 
 def test_with_nothing_held_out_the_training_scores_are_drawn_and_named():
     view = run().select(inputs=np.flatnonzero(run().examples.is_train))
-    assert drawn(qrc.train(view, baselines=False), "scores").get_xlabel() == "train R²"
+    assert drawn(qrc.train(view, baselines=False), "scores").get_xlabel()[:8] == "train R²"
 
 
 @pytest.mark.parametrize("settings", [{}, {"text.parse_math": False}, {"text.usetex": True}])
@@ -150,3 +150,31 @@ def test_a_long_pattern_is_named_by_the_places_of_its_counts():
     shots[:2, 3], shots[:2, 17] = 2, 1
     features = qrc.open_run(qrc.Counts.from_shots(shots)).features(features="patterns")
     assert {each.get_text() for each in drawn(features).get_xticklabels()} >= {"3 3 17"}
+
+
+def test_what_the_user_wrote_on_the_axes_keeps_its_settings():
+    axes = Figure().add_subplot()
+    price, formula = (
+        axes.text(0, 0, "$5 to $6", parse_math=False),
+        axes.text(0, 0, "x", usetex=True),
+    )
+    axes.plot([1, 2], label="mine")
+    legend = axes.legend(title="theirs")
+    qrc.plot(result("processing"), axes)
+    assert (price.get_parse_math(), formula.get_usetex()) == (False, True)
+    assert axes.get_legend() is legend
+
+
+def test_the_plots_say_what_their_numbers_are_measured_against():
+    assert lines_of(result("curves"), "nmse")["predicting zero"][:, 1].tolist() == [1, 1]
+    assert drawn(result("train"), "scores").get_xlabel() == "test R², mean over all targets"
+    fit = result("validate").sel(order=4)
+    assert f"order 4: slope {fit.slope:.2f} ± {fit.slope_stderr:.2f}" in lines_of(
+        result("validate")
+    )
+
+
+def test_selecting_a_target_does_not_pass_the_mean_score_off_as_its_own():
+    both = qrc.train(qrc.Reservoir(CHIP, seed=1).run(X, np.c_[Y, np.sin(50 * Y)], shots=10_000))
+    assert drawn(both.isel(target=1), "scores").get_xlabel() == "test R², mean over all targets"
+    assert drawn(result("series"), "scores").get_xlabel() == "test R²"

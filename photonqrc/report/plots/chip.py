@@ -34,14 +34,16 @@ def draw_totals_against_twin(axes: Axes, result: xr.Dataset) -> None:
 
 
 def draw_cumulants(axes: Axes, result: xr.Dataset) -> None:
-    """Each order is in units of the twin's largest."""
+    """Each order is in units of the twin's largest. Its slope's error shows if it is only noise."""
     axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
-    for order in column(result, "order")[np.isfinite(column(result, "slope"))]:
-        if len(own := np.flatnonzero(column(result, "feature_order") == order)):
+    fits = (column(result, name) for name in ("order", "slope", "slope_stderr"))
+    for order, slope, error in zip(*fits, strict=True):
+        own = np.flatnonzero(column(result, "feature_order") == order)
+        if len(own) and np.isfinite(slope):
             own = own[:: -(-len(own) // CUMULANTS_DRAWN)]
             twin, shots = (column(result, name)[own] for name in ("twin_cumulant", "cumulant"))
             unit, colour = abs(twin).max() or 1, PALETTE[(order - 1) % len(PALETTE)]
-            label = f"order {order}"
+            label = f"order {order}" + f": slope {slope:.2f} ± {error:.2f}" * bool(error >= 0)
             axes.plot(twin / unit, shots / unit, "o", c=colour, ms=3, zorder=9 - order, label=label)
     axes.set(xlabel="cumulant of the twin", ylabel="cumulant of the shots")
 

@@ -1,6 +1,6 @@
 """Which plots a result has, and `plot`, which draws one of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from os import PathLike
@@ -8,6 +8,7 @@ from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 
 from photonqrc.counts.table import Counts
 from photonqrc.data.tags.convert import TagShots
@@ -60,7 +61,7 @@ KINDS: list[tuple[str, str, Callable[[Axes, xr.Dataset], None]]] = [
     ("features", "input feature mean stderr resolved", counts.draw_features),
     ("features", "input feature model", counts.draw_features),
     ("yield", "input yield", counts.draw_yields),
-    ("cumulants", "order slope feature_order cumulant twin_cumulant", chip.draw_cumulants),
+    ("cumulants", "slope slope_stderr feature_order cumulant twin_cumulant", chip.draw_cumulants),
     ("totals", "total shots_by_total twin_by_total", chip.draw_totals_against_twin),
     ("drift", "time feature rate rate_stderr mean_rate feature_p_value", chip.draw_drift),
     ("plan", "at_shots curve curve_low curve_high limit", planning.draw_plan),
@@ -96,8 +97,9 @@ def plot(result: Any, ax: Axes | None = None, *, kind: str | None = None) -> Axe
     if name not in plots:
         raise InputError(f'This result has no plot "{kind}". Choose from: {", ".join(plots)}.')
     if ax is not None:
+        texts, labels = list(ax.texts), ax.get_legend_handles_labels()[1]
         plots[name](ax)
-        return _finished(ax, loc="best")
+        return _finished(ax, texts, labels, loc="best")
 
     from matplotlib import pyplot
 
@@ -113,11 +115,15 @@ def plot(result: Any, ax: Axes | None = None, *, kind: str | None = None) -> Axe
     return _finished(axes, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
-def _finished(axes: Axes, **place: Any) -> Axes:
-    texts = [axes.xaxis.label, axes.yaxis.label, *axes.texts]
+def _finished(
+    axes: Axes, their_texts: Sequence[Text] = (), their_labels: Sequence[str] = (), **place: Any
+) -> Axes:
+    """What the user had written on the axes keeps its own settings."""
+    texts = [axes.xaxis.label, axes.yaxis.label, *(t for t in axes.texts if t not in their_texts)]
     texts += [*axes.get_xticklabels(), *axes.get_yticklabels()]
-    if axes.get_legend_handles_labels()[1]:
-        texts += axes.legend(fontsize="small", **place).get_texts()
+    if len(axes.get_legend_handles_labels()[1]) > len(their_labels):
+        entries = axes.legend(fontsize="small", **place).get_texts()
+        texts += [entry for entry in entries if entry.get_text() not in their_labels]
     # Whatever the user's settings, these are no LaTeX, and their font may lack a superscript.
     for text in texts:
         family = dict.fromkeys([*text.get_fontfamily(), "DejaVu Sans"])

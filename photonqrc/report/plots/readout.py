@@ -149,6 +149,10 @@ def draw_scores(axes: Axes, result: xr.Dataset) -> None:
             axes.plot(values, places, "o", color=colour, ms=6)
     axes.set_yticks(range(len(names)), names)
     axes.locator_params("x", nbins=5)
+    # Selecting a target leaves these scores as they were.
+    own = result.get("r2_by_target")
+    if own is not None and (own.size > 1 or abs(own - result["r2"]) > 0):
+        title += ", mean over all targets"
     axes.set(xlabel=f"{split} {title}", ylim=(len(names) - 0.5, -0.5))
 
 
@@ -173,6 +177,8 @@ def draw_error_against_features(axes: Axes, curves: xr.Dataset, score: str | Non
             column(curves, "baseline"), errors, (RED, ORANGE, PURPLE), strict=False
         ):
             axes.plot(widths, own, f"{marker}--", color=colour, lw=1.1, label=BASELINE_TITLES[name])
+    if score == "nmse":
+        axes.axhline(1, color=GREY, lw=0.8, ls=":", label="predicting zero")
     axes.set(xlabel="number of features")
     if widths.max() > 100:
         axes.set_xscale("log")
