@@ -19,7 +19,7 @@ def demo(
     tell("Simulating the paper's experiment. The first time, compiling takes most of the wait.")
     from photonqrc.acquisition.acquire import acquire
     from photonqrc.analysis.capacity.memory import memory_capacity
-    from photonqrc.analysis.readout.score_table import score_rows
+    from photonqrc.analysis.readout.score_table import SCORES_EXPLAINED, score_rows
     from photonqrc.analysis.readout.train import train
     from photonqrc.outputs import check_output
     from photonqrc.report.page import write_report
@@ -39,7 +39,11 @@ def demo(
         "simulated shots per input, and the paper's readout (pinv).\n"
     )
     print_table(score_rows(readout.sel(split=["test"])))
-    typer.echo()
+    typer.echo(
+        f"\n{SCORES_EXPLAINED}\nThat error varies a hundredfold between seeds, and a typical seed "
+        "does no better than zero.\n`photonqrc reproduce fig3a` shows several seeds, and a "
+        "stronger reading of the paper's ELM.\n"
+    )
     bits = (
         f"{memory['bits'].item():.1f} bits at {memory['shots'].item():,.0f} shots, "
         f"under the bound W = {memory['bound_bits'].item():.0f} bits"

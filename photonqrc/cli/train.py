@@ -76,7 +76,7 @@ def train(
 ) -> None:
     """Fit a readout to a run's training inputs, and score it beside classical baselines."""
     from photonqrc.analysis.readout import train as training
-    from photonqrc.analysis.readout.score_table import score_tables
+    from photonqrc.analysis.readout.score_table import SCORES_EXPLAINED, score_tables
 
     reading = options_given(
         sheet=sheet, separator=separator, decimal=decimal, encoding=encoding, header=header
@@ -106,6 +106,8 @@ def train(
             if table := list(rows):
                 typer.echo()
                 print_table(table)
+        if "r2" in result:
+            typer.echo(f"\n{SCORES_EXPLAINED}")
     for notes in filter(None, map(result.attrs.get, NOTES)):
         tell(notes)
 

@@ -18,6 +18,7 @@ def test_the_demo_can_be_run_twice():
     first = invoke("demo")
     assert first.code == 0
     assert first.stdout.split()[-1] == str(Path("photonqrc-demo/report.html"))
+    assert "predicting zero scores 1" in first.stdout
     again = as_json("demo")
     assert f"{again['test']['r2']:.4g}" in first.stdout
     assert again["test"]["r2"] > 0.9

@@ -14,6 +14,10 @@ SCORE_TITLES = {
     "nmse": "paper's relative error",
     "accuracy": "accuracy",
 }
+SCORES_EXPLAINED = (
+    "scaled_mse is the mean squared error over the target's variance. The paper's relative error\n"
+    "is the mean of (error / target)^2, in which predicting zero scores 1."
+)
 BASELINE_TITLES = {
     "elm": "paper's ELM",
     "elm_bias": "ELM with biases",

@@ -63,7 +63,8 @@ def find_delays(timings: Sequence[Timing], options: TagOptions) -> Delays:
     if not confirmed.all():
         notes.append(
             f"no coincidences show which pulse the tags of channel {', '.join(names[~confirmed])} "
-            "belong to. If cables differ by a period or more, give --delays"
+            "belong to, as is normal for laser light. Give --delays only if the cables' delays "
+            "differ by a period or more"
         )
     return Delays(np.rint(earliest(times + lags * period, period, window)), confirmed, tuple(notes))
 
