@@ -74,7 +74,7 @@ def test_a_hardware_run_loses_what_is_private_and_keeps_the_rest(tmp_path):
     assert [word for word in private.split() if word in text] == []
     with mock.patch("photonqrc.report.page.data_url", lambda figure: ""):
         page = qrc.write_report(home / "run.zarr", progress=False).read_text().lower()
-    assert "pump at 3 mw" in page and "not shown. run.zarr" in page
+    assert "pump at 3 mw" in page and "<h1>run.zarr" in page
     assert [word for word in private.split() if word in page] == []
     record = qrc.open_run(tmp_path / "x.zip").stored.records[-1]
     assert record.logbook[0].text.endswith(". Pump at 3 mW.")
