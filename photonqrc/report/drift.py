@@ -16,9 +16,7 @@ def drift_section(run: Run) -> Section:
     unknown = Finding("Chip", "Drift could not be measured.")
     with section.if_possible("Drift", unknown):
         result = drift(run)
-        steady = not result["drifted"] and result["p_value"].notnull()
-        said = "No drift shows on the reference circuit." if steady else result.summary
-        section.find("Chip", said, caution=bool(result["drifted"]))
+        section.find("Chip", result.summary, caution=bool(result["drifted"]))
         section.paragraphs += [
             f"One reference circuit was repeated through the run, on {result.share:.1%} of its "
             "shots. A rate is the share of those in which a detector, or both of a pair, fired.",

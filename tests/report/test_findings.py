@@ -100,7 +100,7 @@ def test_without_targets_the_capacity_judges_the_shots(page, shots, answer):
 def test_a_healthy_chip_and_a_fading_one(page, tmp_path):
     healthy = findings(page(run_on(LOSSY, lambda job: LOSSY, tmp_path / "a.zarr")))
     assert healthy["Chip"].startswith("The shots agree with the chip's model")
-    assert "No drift" in healthy["Chip"]
+    assert re.search("No drift .* would have shown a trend of", healthy["Chip"])
     assert "exact features" in healthy["More shots"]
     assert "may not hold" not in healthy["Controls"]
 

@@ -169,7 +169,7 @@ def test_the_plots_say_what_their_numbers_are_measured_against():
     assert lines_of(result("curves"), "nmse")["predicting zero"][:, 1].tolist() == [1, 1]
     assert drawn(result("train"), "scores").get_xlabel() == "test R², mean over all targets"
     fit = result("validate").sel(order=4)
-    assert f"order 4: slope {fit.slope:.2f} ± {fit.slope_stderr:.2f}" in lines_of(
+    assert f"order 4: slope {fit.slope:.3f} ± {fit.slope_stderr:.3f}" in lines_of(
         result("validate")
     )
 

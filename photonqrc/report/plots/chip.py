@@ -43,7 +43,7 @@ def draw_cumulants(axes: Axes, result: xr.Dataset) -> None:
             own = own[:: -(-len(own) // CUMULANTS_DRAWN)]
             twin, shots = (column(result, name)[own] for name in ("twin_cumulant", "cumulant"))
             unit, colour = abs(twin).max() or 1, PALETTE[(order - 1) % len(PALETTE)]
-            label = f"order {order}" + f": slope {slope:.2f} ± {error:.2f}" * bool(error >= 0)
+            label = f"order {order}" + f": slope {slope:.3f} ± {error:.3f}" * bool(error >= 0)
             axes.plot(twin / unit, shots / unit, "o", c=colour, ms=3, zorder=9 - order, label=label)
     axes.set(xlabel="cumulant of the twin", ylabel="cumulant of the shots")
 
