@@ -33,7 +33,7 @@ from photonqrc.errors import InputError, LimitError
 from photonqrc.paths import user_path
 from photonqrc.progress import progress_bar
 from photonqrc.run import Run, open_run
-from photonqrc.spec.data import MAX_ROWS, Data
+from photonqrc.spec.data import MAX_ROWS, Data, TableOptions
 from photonqrc.spec.experiment import (
     Experiment,
     ExperimentLike,
@@ -181,7 +181,8 @@ def import_shots(
         )
         record = record.changed(provenance=provenance)
     if pulses is not None:
-        offered = _offered(pulses, fewest, data, sources, set(paths), names)
+        marks = TableOptions().changed(decimal=reading_options.decimal or data.decimal)
+        offered = _offered(pulses, fewest, data, marks, sources, set(paths), names)
     large = sum(file["bytes"] for file in provenance["files"]) >= LARGE_FILE_BYTES
     with building_run(out, replace(setup, record=record), large) as writer:
         compared = len(paths) > 1 and not reading_options.allow_copies
@@ -216,6 +217,7 @@ def _offered(
     given: Any,
     fewest: int,
     data: Data,
+    marks: TableOptions,
     sources: list[ShotFile],
     present: set[Path],
     names: list[str],
@@ -228,7 +230,7 @@ def _offered(
             f"Or are they time tags? {TAG_OPTIONS_NEEDED}."
         )
     files = imported.file_of_each_input(sources)
-    pulses = pulses_of_inputs(given, data, files)
+    pulses = pulses_of_inputs(given, data, files, marks)
     pulses[[file not in present for file in files]] = np.nan
     return Offered(pulses, shots_of_inputs(_blocks(sources, False, False), pulses, names))
 

@@ -267,3 +267,13 @@ def test_steps_of_a_train_are_post_selected_on_their_own_time_bins(independent):
         assert run.yields()["yield"][step] == pytest.approx(len(kept) / len(own))
     assert np.isfinite(run.post_selection()["overall_yield_stderr"]) == independent
     assert "own time bins" in " ".join(run.setup.record.provenance["notes"])
+
+
+def test_a_table_of_pulses_takes_the_decimal_mark_that_its_refusal_asks_for():
+    np.save("shots.npy", np.ones((2, 6, 3), int))
+    Path("pulses.csv").write_text('pulses\n"1,200"\n"30,000"\n')
+    options = {"min_photons": 2, "pulses": "pulses.csv"}
+    with pytest.raises(InputError, match="Say which with decimal"):
+        qrc.import_shots("shots.npy", "a.zarr", **options)
+    run = qrc.import_shots("shots.npy", "a.zarr", decimal=".", **options)
+    assert run.yields()["yield"].values == pytest.approx([6 / 1200, 6 / 30_000])

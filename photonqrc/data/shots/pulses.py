@@ -20,13 +20,13 @@ COLUMN = "pulses"
 MAX_PULSES = 10**18
 
 
-def pulses_of_inputs(given: Any, data: Data, files: Sequence[Path]) -> Floats:
+def pulses_of_inputs(given: Any, data: Data, files: Sequence[Path], other: TableOptions) -> Floats:
     """(input,), with NaN for unknown: from one number, one for each input, or a table's path.
 
-    `files` has each input's shot file, and `data` says how to read its own table.
+    `files` has each input's shot file. `data` says how to read its table, and `other` any other.
     """
     if isinstance(given, str | Path):
-        given = _from_table(user_path(given), data, files)
+        given = _from_table(user_path(given), data if is_own_table(given, data) else other, files)
     elif np.isscalar(given):
         return np.full(len(files), float(whole_number("pulses", given, most=MAX_PULSES)))
     try:
@@ -53,8 +53,8 @@ def is_own_table(given: Any, data: Data) -> bool:
     return user_path(given).resolve() == data.file.resolve()
 
 
-def _from_table(path: Path, data: Data, files: Sequence[Path]) -> Floats:
-    table = read_table(path, data if is_own_table(path, data) else TableOptions(), [COLUMN])
+def _from_table(path: Path, options: TableOptions, files: Sequence[Path]) -> Floats:
+    table = read_table(path, options, [COLUMN])
     row_order.check_row_count(table, len(files))
     column = [table.find(COLUMN)]
     values = read_numbers(table, column, "Leave it empty if it is unknown", may_miss=True)
