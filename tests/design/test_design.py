@@ -105,6 +105,7 @@ def test_each_part_can_be_varied_alone():
 @pytest.mark.parametrize("parts", [["circuit"], ["inputs"], ["inputs", "circuit"]])
 def test_a_design_is_the_same_reservoir_under_any_seed(encoding, parts):
     rows, chip = table(), {"driver": "simulator", "modes": 4, "mesh": {}}
+    # Little is left to gain after the inputs, so the check discards some seeds' second design.
     found = {"shots": 10**7, "seed": 4, "encoding": encoding}
     for vary in parts:
         found = qrc.design(found, device=chip, X=rows, y="y", vary=vary, steps=8, progress=False)

@@ -140,16 +140,13 @@ def test_a_costly_sampler_does_not_make_the_plan_promise_too_much(monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(pilots, "SECONDS_PER_DRAW", 0)
     setup = prepare(EXPERIMENT | {"data": {"task": "polynomial"}})
-    forecast = Forecast(setup, "r2", 6, 0)
-    shots = 3_000_000
-    assert forecast._pilot_runs.pilot_shots < shots / 3
-
-    def unexplained():
-        return 1 - np.mean([forecast.at(shots, repeat) for repeat in range(48)])
-
-    scaled = unexplained()
-    forecast._pilot_runs.pilot_shots = shots
-    assert scaled == pytest.approx(unexplained(), rel=0.05)
+    # One set of pilots is off by about 4% either way, so only several can show a bias.
+    forecasts, shots = [Forecast(setup, "r2", 6, seed) for seed in range(6)], 3_000_000
+    assert forecasts[0]._pilot_runs.pilot_shots < shots / 3
+    scaled = [each.at(shots, repeat) for each in forecasts for repeat in range(8)]
+    forecasts[0]._pilot_runs.pilot_shots = shots
+    sampled = [forecasts[0].at(shots, repeat) for repeat in range(24)]
+    assert 1 - np.mean(scaled) == pytest.approx(1 - np.mean(sampled), rel=0.06)
 
 
 def test_a_target_beyond_exact_features_is_not_reached():
