@@ -389,7 +389,7 @@ def test_a_kill_at_each_step(cloud, tmp_path, method, when):
     (tmp_path / "chip.toml").write_text(
         'driver = "perceval"\nmodes = 3\nmesh = {}\noptions = {inputs_per_job = 2}\n'
         'sources = {kind = "single-photon", ports = [0, 2]}\n'
-        'detectors = {kind = "click", min_photons = 1}\n'
+        'detectors = {kind = "click", min_photons = 1}\ntransmission = {output = 0.4}\n'
         f'[remote]\ntarget = "{PLATFORM}"\nhost = "127.0.0.1"\nport = {cloud.port}\n'
         "jobs_in_flight = 1\n"
     )

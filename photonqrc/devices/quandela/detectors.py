@@ -55,7 +55,7 @@ def _alike(one: Any, other: Any) -> bool:
 
 def _resolving(detector: Any) -> Floats:
     """The chance that n photons give n counts if none is lost, which is the profile's matter."""
-    photons = range(1, min(detector.max_detections or np.inf, _MOST_PHOTONS_TRIED) + 1)
+    photons = range(1, _MOST_PHOTONS_TRIED + 1)[: detector.max_detections]
     chances = np.array(
         [pcvl.BSDistribution(detector.detect(n))[pcvl.FockState([n])] for n in photons]
     )

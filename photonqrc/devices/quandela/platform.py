@@ -111,8 +111,9 @@ class Platform:
     def fewest_pulses(self) -> float:
         """Below this, the pulses that it reports for a block are not those behind its shots."""
         clock = self.performance.get("Clock (MHz)")
-        is_timed = isinstance(clock, int | float) and not self.simulated
-        return _SHORTEST_BLOCK_SECONDS * 1e6 * clock if is_timed else 0.0
+        if self.simulated or not isinstance(clock, int | float):
+            return 0.0
+        return _SHORTEST_BLOCK_SECONDS * 1e6 * clock
 
     def other_light(self, profile: DeviceProfile) -> str | None:
         """A message, if its figures are far from the profile's."""
