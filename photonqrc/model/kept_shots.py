@@ -55,7 +55,7 @@ def kept_shots(
     rows_per_pulse = np.full(len(shots), float(in_order))
 
     def most(blocks: Ints) -> Floats:
-        return most_rows / np.maximum(rows_per_pulse[blocks], most_rows / MAX_SHOTS)
+        return np.asarray(most_rows / rows_per_pulse[blocks].clip(most_rows / MAX_SHOTS))
 
     def seconds_for(b: int, pulses: float) -> float:
         seen = pulses * rows_per_pulse[b] * pulse_seconds(profile.modes)

@@ -82,7 +82,8 @@ class Yields:
         shots, pulses, estimates, unknown = sums
         asked = held if fewest and record.shots_asked else None
         cut = record.provenance.get("steps")
-        return cls(shots, pulses, estimates, unknown, asked, bool(cut and not cut["independent"]))
+        shared = isinstance(cut, dict) and not cut["independent"]
+        return cls(shots, pulses, estimates, unknown, asked, shared)
 
     def by_input(self) -> xr.Dataset:
         shares = _shares(self.shots, self.pulses, self.estimated)

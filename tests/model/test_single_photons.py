@@ -261,7 +261,7 @@ def test_max_total_lists_the_patterns_of_unbounded_counts():
     [
         ({"min_photons": 30_000, "dark_counts": 0.01}, 10, "none of"),
         ({"min_photons": 3, "dead_pulses": 1}, 10**10, "GB"),
-        ({"min_photons": 3, "dead_pulses": 1}, 2 * 10**8, "processor time"),
+        ({"min_photons": 3, "afterpulsing": 0.01}, 2 * 10**8, "processor time"),
     ],
 )
 def test_hopeless_post_selection_is_refused(detectors, shots, message):

@@ -90,8 +90,8 @@ def features_for(run: Run, table: FeatureTable, light: Simulation, seed: int) ->
     """The table's features, or of patterns as many of those that suit this light."""
     if not isinstance(given := table.features, PatternSet):
         return given
-    training, totals = light.circuits[run.examples.is_train[table.inputs]], run.viewed.totals
-    pilot = partial(pilot_shots, light.profile, training, seed, given.modes, totals)
+    rows, totals = np.flatnonzero(run.examples.is_train[table.inputs]), run.viewed.totals
+    pilot = partial(pilot_shots, light.profile, light.circuits[rows], seed, given.modes, totals)
     return patterns_of_other_light(given, light.profile, totals, pilot)
 
 
