@@ -40,8 +40,9 @@ def account(monkeypatch):
 def test_a_hardware_run_loses_what_is_private_and_keeps_the_rest(tmp_path):
     home = tmp_path / "home/lmeitner"
     home.mkdir(parents=True)
-    (home / "x.csv").write_text("a,b\n0,1\n1,0\n0.5,0.2\n")
-    (home / "e.toml").write_text('device = "x8"\nshots = 5\n[data]\nfile = "x.csv"\ntest = 0\n')
+    (home / "x.csv").write_text("a,b,y\n0,1,0.1\n1,0,0.5\n0.5,0.2,0.7\n")
+    data = '[data]\nfile = "x.csv"\ntarget = "y"\ntest = 0\n'
+    (home / "e.toml").write_text('device = "x8"\nshots = 5\n' + data)
     setup = prepare(home / "e.toml")
     calibration = read_record(Path(__file__).parents[1] / "calibration/record_1.json")
     profile = calibration.profile.changed(
@@ -74,7 +75,7 @@ def test_a_hardware_run_loses_what_is_private_and_keeps_the_rest(tmp_path):
     assert [word for word in private.split() if word in text] == []
     with mock.patch("photonqrc.report.page.data_url", lambda figure: ""):
         page = qrc.write_report(home / "run.zarr", progress=False).read_text().lower()
-    assert "pump at 3 mw" in page and "<h1>run.zarr" in page
+    assert "pump at 3 mw" in page and "not shown. run.zarr" in page
     assert [word for word in private.split() if word in page] == []
     record = qrc.open_run(tmp_path / "x.zip").stored.records[-1]
     assert record.logbook[0].text.endswith(". Pump at 3 mW.")
