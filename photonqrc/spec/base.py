@@ -56,7 +56,13 @@ def in_lower_case(table: Any) -> dict[str, Any]:
 class Frozen(BaseModel):
     """An immutable model that takes its keys in any letter case and refuses unknown ones."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,  # A driver's options may hold a password.
+    )
 
     @model_validator(mode="before")
     @classmethod

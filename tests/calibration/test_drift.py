@@ -66,7 +66,7 @@ def test_a_change_in_part_of_the_run_is_not_given_as_its_average(tmp_path):
     faint = altered(LOSSY, OUTPUT, 2, times=0.1)
     run = run_on(LOSSY, lambda job: faint if job > 13 else LOSSY, tmp_path / "run.zarr")
     said = validate(run).summary
-    assert re.search(r"about 0% to 1[01]0% of the following. The transmission to detector 2", said)
+    assert re.search(r"about 0% to 1[01]0% of the size .* The transmission to detector 2", said)
 
 
 def test_a_phase_that_wanders_and_returns_is_seen(tmp_path):

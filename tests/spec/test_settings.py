@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import photonqrc as qrc
 from photonqrc.errors import InputError
 from photonqrc.model.encodings.squeezing import SqueezingEncoding
 from photonqrc.spec.experiment import load_experiment
@@ -119,3 +120,9 @@ def test_every_spelling_of_an_experiment_has_one_file_and_one_run(dotted_names, 
 def test_a_missing_file_is_not_replaced_by_one_of_a_like_name(dotted_names, path):
     with pytest.raises(InputError, match="no experiment file"):
         locate(path, "runs", "experiment")
+
+
+def test_a_constructor_s_error_does_not_echo_a_driver_s_options():
+    with pytest.raises(ValueError, match="device") as refusal:
+        qrc.Experiment(device={"options": {"pw": "hunter2"}}, shots=1)
+    assert "hunter2" not in str(refusal.value)

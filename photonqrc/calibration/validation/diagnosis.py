@@ -322,7 +322,7 @@ def _during_the_run(
     # The fit weighs the faintest blocks most, so its size is not the average.
     least, most = (10 * round(10 * each) for each in (in_stretch.min(), in_stretch.max()))
     reason = (
-        f"The chip changed during the run. Over {bins} intervals of it, the change was about "
-        f"{least}% to {most}% of the following."
+        f"The chip changed during the run. The size of the change varied in time: in {bins} "
+        f"intervals, it was about {least}% to {most}% of the size that is given next."
     )
     return Diagnosis(CHANGED, reason, likely_cause(search, trials), explained)
