@@ -59,7 +59,7 @@ def test_a_fading_detector_is_measured_and_reported(tmp_path):
     assert [section.badge for section in sections] == ["drift", "the chip has changed"]
     assert "That of n2 varies" in sections[0].paragraphs[1]
     assert "changed during the run" in sections[1].paragraphs[0]
-    assert "of the following. The transmission to detector 2" in sections[1].paragraphs[0]
+    assert "given next. The transmission to detector 2" in sections[1].paragraphs[0]
 
 
 def test_a_change_in_part_of_the_run_is_not_given_as_its_average(tmp_path):
