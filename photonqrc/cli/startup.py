@@ -31,24 +31,28 @@ def with_xarray(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def started(**options: Any) -> None:
         if not sys.modules.keys() & {"xarray", "dask"}:
-            _import_xarray_without_dask()
+            with collector_paused():
+                _import_xarray()
+            gc.freeze()  # What was imported is never garbage.
         command(**options)
 
     return started
 
 
-def _import_xarray_without_dask() -> None:
-    """xarray would import `dask.array` and SciPy, only to learn that our arrays are not Dask's.
+def _import_xarray() -> None:
+    """Until 2026.9, xarray imports `dask.array` and SciPy to learn that our arrays are not Dask's.
 
-    It looks for Dask once, and remembers. Others can still import Dask afterwards.
+    It looks for Dask once and remembers, so hiding Dask for a moment is enough. Later versions,
+    which need Python 3.12, wait until Dask is imported, and would trip over the placeholder.
     """
-    sys.modules["dask"] = None  # type: ignore[assignment]
-    gc.disable()
+    from importlib.metadata import version
+
+    if tuple(map(int, version("xarray").split(".")[:2])) <= (2026, 9):
+        sys.modules["dask"] = None  # type: ignore[assignment]
     try:
         import xarray
 
         xarray.DataArray([0], [("first", [0])])
     finally:
-        del sys.modules["dask"]
-        gc.freeze()  # What was imported is never garbage.
-        gc.enable()
+        if sys.modules.get("dask") is None:
+            sys.modules.pop("dask", None)
