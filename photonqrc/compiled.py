@@ -5,6 +5,7 @@ loops take several times longer to compile and are not safe across a fork.
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -32,7 +33,7 @@ class _Kernel:
         update_wrapper(self, function)
         self.py_func = function
         # Taken now, because the files may change while this process runs.
-        self._digest = _source_digest(function.__module__.split(".")[1])
+        self._digest = _source_digest(function.__module__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.dispatcher(*args, **kwargs)
@@ -42,15 +43,23 @@ class _Kernel:
 
     @cached_property
     def dispatcher(self) -> Any:
-        """What Python calls. Threads that ask at once all get the same one."""
-        return vars(self).setdefault("dispatcher", self._made(for_python=True))
+        """What Python calls."""
+        return self._for_python()
 
     @cached_property
     def _numba_type_(self) -> Any:
         """What other kernels call. Numba cannot compile a recursive function in two forms."""
         is_recursive = self.py_func.__name__ in self.py_func.__code__.co_names
-        self._callee = self.dispatcher if is_recursive else self._made(for_python=False)
+        self._callee = self._for_python() if is_recursive else self._made(for_python=False)
         return self._callee._numba_type_
+
+    def _for_python(self) -> Any:
+        """Threads that ask at once all get the same one.
+
+        A compiling thread must not read `dispatcher`: Python 3.11 guards it with one lock for all
+        kernels, and the thread that holds that may be waiting for the compiler.
+        """
+        return vars(self).setdefault("dispatcher", self._made(for_python=True))
 
     def _made(self, for_python: bool) -> Any:
         from photonqrc.machine_code import dispatcher
@@ -81,14 +90,31 @@ def jitable(function: Function, **options: Any) -> Function:
 
 
 @cache
-def _source_digest(subpackage: str) -> str:
-    """A hash of all that can go into a kernel: its subpackage, and the top-level modules in use."""
-    files = sorted((_PACKAGE / subpackage).rglob("*.py")) or [_PACKAGE / f"{subpackage}.py"]
-    source = b"".join(file.read_bytes() for file in files)
+def _source_digest(module: str) -> str:
+    """A hash of all that can go into a module's kernels: its subpackage, and what it imports."""
+    own, subpackage = module.removeprefix("photonqrc."), module.split(".")[1]
+    digest = _subpackage_hash(subpackage).copy()
+    for name in re.findall(r"(?m)^from photonqrc\.(\S+) import", _source(own).decode()):
+        if name.split(".")[0] != subpackage:
+            digest.update(_source(name))
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _subpackage_hash(subpackage: str) -> "hashlib._Hash":
+    """Of its files, and the top-level modules in use."""
+    source = _source(subpackage)
     for module in sorted(_PACKAGE.glob("*.py")):
         if f"photonqrc.{module.stem} import".encode() in source:
             source += module.read_bytes()
-    return hashlib.sha256(source).hexdigest()[:16]
+    return hashlib.sha256(source)
+
+
+def _source(name: str) -> bytes:
+    """Of a module or a whole subpackage, such as "optics.random" or "optics"."""
+    path = _PACKAGE.joinpath(*name.split("."))
+    files = sorted(path.rglob("*.py")) or [path.with_suffix(".py")]
+    return b"".join(file.read_bytes() for file in files)
 
 
 def thread_count() -> int:

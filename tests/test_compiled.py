@@ -63,6 +63,34 @@ def test_a_change_to_another_file_compiles_a_kernel_again(install):
     assert printed(CALL, install.parent) == ["6000", "0"]
 
 
+def test_a_constant_from_another_subpackage_is_not_kept_stale(install):
+    callee = CALLEE.format(factor=1).replace("photonqrc.constant", "photonqrc.counts.constant")
+    (install / "optics/callee.py").write_text(callee)
+    script = "from photonqrc.optics.callee import callee; print(callee())"
+    for value in ("1", "20"):
+        (install / "counts/constant.py").write_text(f"CONSTANT = {value}")
+        assert printed(script, install.parent) == [value]
+
+
+def test_a_first_call_and_a_thread_that_compiles_do_not_wait_for_each_other(install):
+    recursive = CALLEE.replace("callee()", "callee(n=1)").format(factor="callee(0) if n else 7")
+    (install / "optics/callee.py").write_text(recursive)
+    script = """
+import faulthandler, threading, time
+from numba.core.compiler_lock import global_compiler_lock
+import photonqrc.machine_code
+from photonqrc.optics.caller import callee, caller
+faulthandler.dump_traceback_later(60, exit=True)
+with global_compiler_lock:
+    (other := threading.Thread(target=lambda: caller.dispatcher)).start()
+    time.sleep(0.1)
+    callee._numba_type_
+other.join()
+print(callee(1))
+"""
+    assert printed(script, install.parent) == ["7"]
+
+
 def test_kernels_run_with_no_folder_to_write_to(install):
     # Permissions do not stop root, but a file in each folder's place does.
     for folder in [install, *(path for path in install.rglob("*") if path.is_dir())]:
