@@ -30,13 +30,22 @@ def collector_paused() -> Iterator[None]:
 def with_xarray(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def started(**options: Any) -> None:
-        if not sys.modules.keys() & {"xarray", "dask"}:
+        if not sys.modules.keys() & {"xarray", "dask"} and not _has_plug_ins():
             with collector_paused():
                 _import_xarray()
             gc.freeze()  # What was imported is never garbage.
         command(**options)
 
     return started
+
+
+def _has_plug_ins() -> bool:
+    """Whether others' drivers or encodings are installed. They may need Dask in xarray."""
+    from importlib.metadata import entry_points
+
+    every = entry_points()
+    groups = (every.select(group=f"photonqrc.{kind}") for kind in ("drivers", "encodings"))
+    return any(not entry.module.startswith("photonqrc.") for group in groups for entry in group)
 
 
 def _import_xarray() -> None:

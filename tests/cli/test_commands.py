@@ -91,5 +91,25 @@ photonqrc.cli.app.main()
     assert output.splitlines()[-1] == "Loaded: set()"
 
 
+def test_a_plug_in_may_use_chunked_arrays(tmp_path):
+    pytest.importorskip("dask.array")
+    (info := tmp_path / "lab-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: lab\nVersion: 1")
+    (info / "entry_points.txt").write_text("[photonqrc.drivers]\nlab = lab:Lab")
+    program = f"""
+import sys
+sys.path.append({str(tmp_path)!r})
+from photonqrc.cli.startup import with_xarray
+
+@with_xarray
+def command():
+    import xarray
+    print(xarray.DataArray([1, 2, 3]).chunk(2).sum().compute().item())
+
+command()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "6\n"
+
+
 def test_every_public_name_is_there_and_documented():
     assert [name for name in qrc.__all__ if not getattr(qrc, name).__doc__] == []
