@@ -85,6 +85,13 @@ def test_on_the_papers_run_it_agrees_with_resolvable_capacity(tmp_path):
         processing_capacity(run, max_degree=20)
 
 
+@pytest.mark.parametrize("features", [np.ones((2, 3)), np.eye(2)])
+def test_two_inputs_are_told_only_to_acquire_more(features):
+    words = r"2 input columns needs at least 6 distinct inputs, and has 2\. Acquire more inputs\.$"
+    with pytest.raises(InputError, match=words):
+        processing_of_features(features, np.eye(2))
+
+
 def test_inputs_that_cannot_carry_polynomials_are_refused(tmp_path):
     with pytest.raises(InputError, match="no input values"):
         processing_capacity(imported(tmp_path / "r.zarr", poisson_shots(40)[0], None, 0))

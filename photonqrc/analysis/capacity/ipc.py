@@ -27,6 +27,7 @@ from photonqrc.errors import InputError, LimitError
 from photonqrc.feature_sets.choice import FeaturesLike
 from photonqrc.model.encodings.choice import stored_encoding
 from photonqrc.run import RunLike, open_run
+from photonqrc.wording import counted
 
 MAX_DEGREE = 50
 DEFAULT_DEGREE, DEFAULT_POLYNOMIALS = 10, 500
@@ -232,12 +233,18 @@ def _highest_degree(rows: int, columns: int, rank: int, asked: int | None) -> in
             f"Degree {degree} in {columns:,} columns is past the limit of degree {MAX_DEGREE} and "
             f"{MAX_TERMS:,} polynomials. Lower max_degree, or use fewer columns or delays."
         )
+    fewest = INPUTS_PER_TERM * (1 + count_polynomials(columns, 1))
+    if terms > room and rows < fewest:  # No lower degree and no fewer features would do.
+        raise InputError(
+            f"Processing capacity of {counted(columns, 'input column')} needs at least {fewest:,} "
+            f"distinct inputs, and has {rows:,}. Acquire more inputs."
+        )
     if terms > room:
         lower = "max_degree or n_features" if degree > 1 else "n_features"
         raise InputError(
-            f"Processing capacity of {rank:,} features up to degree {degree} ({terms:,} "
-            f"polynomials) needs {INPUTS_PER_TERM * (rank + terms):,} distinct inputs to be "
-            f"distinguished from chance, and there are {rows:,}. Acquire more inputs, or lower "
-            f"{lower}."
+            f"Processing capacity of {counted(rank, 'feature')} up to degree {degree} "
+            f"({counted(terms, 'polynomial')}) needs {INPUTS_PER_TERM * (rank + terms):,} distinct "
+            f"inputs to be distinguished from chance, and there are {rows:,}. Acquire more inputs, "
+            f"or lower {lower}."
         )
     return degree
