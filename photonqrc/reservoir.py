@@ -299,8 +299,7 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         if len(circuits) <= FEW_INPUTS and type(features) is Moments:
             if (key := (each, features.order)) not in self._feedback:
                 self._feedback[key] = FeedbackMoments(self.profile_, circuits[:1], *key)
-            if (means := self._feedback[key].means(circuits, seed)) is not None:
-                return means[:, : features.width]
+            return self._feedback[key].means(circuits, seed)[:, : features.width]
         return features.means(trusted(sample_counts(self.profile_, Batch.of(circuits, each, seed))))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:

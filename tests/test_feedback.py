@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import photonqrc as qrc
-from photonqrc import reservoir as module
+from photonqrc.feature_sets import feedback as module
 
 X = np.random.default_rng(0).random((12, 4))
 ROUGH = {
@@ -16,6 +17,17 @@ ROUGH = {
     "sources": {"schmidt_number": 1.2, "squeezing_scale": [1, 0.9, 1.1, 0.8]},
     "detectors": {"dark_counts": 0.01, "saturation": 2},
 }
+CLICKS = ROUGH | {"detectors": {"kind": "click", "dark_counts": 0.01}}
+
+
+def any_light(x):
+    """Plain squeezed light, but for three rows of X that each change another setting."""
+    row = abs(x[:, None] - X).sum(axis=2).argmin(axis=1)[:, None]
+    turned = np.exp(1j * x) if (row == 7).any() else 1
+    light = {"displacement": 0.4j * x * (row == 1), "thermal": 0.1 * x * (row == 3)}
+    return qrc.Circuits(0.3 * x * turned, unitary=np.fft.fft(np.eye(4)) / 2, **light)
+
+
 #: The chip, the reservoir, and whether single inputs are spared a batch's set-up.
 CASES = {
     "ideal": ({}, {}, True),
@@ -23,10 +35,16 @@ CASES = {
     "signed": (ROUGH, {"encoding": {"kind": "squeezing", "signed": True}}, True),
     "paired": ({"sources": {"kind": "two-mode"}}, {"encoding": {"signed": True}}, True),
     "mesh": ({"mesh": {"phase_offsets": 0.1}}, {"encoding": {"kind": "squeezing"}}, True),
-    "clicks": (ROUGH | {"detectors": {"kind": "click", "dark_counts": 0.01}}, {}, True),
+    "clicks": (CLICKS, {}, True),
     "fewer columns": ({}, {"n_features": 6}, True),
-    "phases": ({}, {"encoding": {"kind": "phase"}}, False),
-    "seeded": ({"sources": {"seed_real": 0.1}}, {}, False),
+    "phases": ({}, {"encoding": {"kind": "phase"}}, True),
+    "displaced": (ROUGH, {"encoding": {"kind": "displacement"}}, True),
+    "displaced clicks": (CLICKS, {"encoding": {"kind": "displacement"}}, True),
+    "any light": (ROUGH, {"encoding": any_light}, True),
+    "distinguishable": ({"sources": {"visibility": 0.8}}, {}, False),
+    "single photons": ({"sources": {"kind": "single-photon", "ports": [0, 2]}}, {}, False),
+    "dead time": ({"detectors": {"kind": "click", "dead_pulses": 1}}, {}, False),
+    "seeded": ({"sources": {"seed_real": 0.1}}, {}, True),
     "crosstalk": ({"detectors": {"crosstalk": 0.05}}, {}, False),
     "post-selected": ({"detectors": {"min_photons": 1}}, {"encoding": {"range": [-1, 1]}}, False),
 }
@@ -40,7 +58,7 @@ def fitted(chip, **settings):
 @pytest.mark.parametrize("case", CASES)
 def test_a_few_inputs_get_the_shots_of_sample(case, monkeypatch):
     chip, settings, is_spared = CASES[case]
-    parts = [X[:1], X[1:2], X[2:7], X[7:8]]
+    parts = [X[:1], X[1:2], X[2:7], X[7:8], X[3:4], X[8:9]]
     one, other = fitted(chip, **settings), fitted(chip, **settings)
     expected = [qrc.estimate(other.sample(x), settings.get("max_order"))["mean"] for x in parts]
     for x, means in zip(parts, expected, strict=True):
@@ -50,6 +68,29 @@ def test_a_few_inputs_get_the_shots_of_sample(case, monkeypatch):
             found = one.transform(x)
         np.testing.assert_allclose(found, means[:, : settings.get("n_features")], rtol=1e-14)
         one = pickle.loads(pickle.dumps(one))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"shots": 300},
+        {"max_order": 2},
+        {"n_features": 5},
+        {"encoding__max_db": 1},
+        {"seed": 4},
+        {"device": {"driver": "simulator", "modes": 4} | CLICKS},
+    ],
+)
+def test_nothing_that_was_prepared_outlives_a_change_of_settings(change):
+    used, unused = fitted(ROUGH), fitted(ROUGH)
+    first = used.transform(X[:1])
+    unused.sample(X[:1])
+    for reservoir in (used, unused):
+        if not reservoir.set_params(**change).__sklearn_is_fitted__():
+            reservoir.fit(X)
+    assert np.array_equal(used.transform(X[:1]), unused.transform(X[:1]))
+    assert np.array_equal(clone(used).fit(X).transform(X[:1]), used.fit(X).transform(X[:1]))
+    assert not np.array_equal(first, used.transform(X[:1]))
 
 
 def test_threads_share_no_working_memory():

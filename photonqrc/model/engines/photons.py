@@ -87,21 +87,18 @@ class PhotonEngine(Engine):
     ) -> Estimate:
         light = photons_of(profile, circuits[:1])
         by_table, by_shots, kept = _seconds(light, profile, np.array([shots]))
-        drawn = shots if by_table < by_shots[0] else kept[0]
-        # Each dark count that the shots are likely to show multiplies the patterns.
-        dark = (drawn * poisson(light.dark_counts.sum())[1:] > 1).sum()
-        most = Shape(light.modes, light.modes, 0, light.most + min(int(dark), 30))
-        rows = float(min(drawn, most.rows))
-        return Estimate(min(by_table, by_shots[0]) + 2e-7 * rows, rows)
+        return _estimate(light, shots, by_table, by_shots[0], kept[0])
 
     def sample(
         self, profile: DeviceProfile, circuits: Circuits, shots: Ints, streams: Stream
     ) -> Histograms:
-        size, most = len(circuits), int(shots.max())
-        cost = self.cost(profile, circuits, most, size)
+        size, most, detectors = len(circuits), int(shots.max()), profile.detectors
+        light = photons_of(profile, circuits[:1])
+        by_table, by_shots, kept = _seconds(light, profile, shots)
+        cost = _estimate(light, most, by_table, by_shots.max(), kept.max())
         require_feasible(cost, size, most, profile.modes, size, in_memory=True)
-        light, detectors = photons_of(profile, circuits), profile.detectors
-        by_table, by_shots, _ = _seconds(light, profile, shots)
+        if size > 1:  # Only now, so that a refusal need not wait for every interferometer.
+            light = photons_of(profile, circuits)
         tabled, others = np.flatnonzero(by_table < by_shots), np.flatnonzero(by_table >= by_shots)
 
         def from_tables(part: slice) -> list[Histograms]:
@@ -179,6 +176,18 @@ def _seconds(light: Photons, profile: DeviceProfile, pulses: Ints) -> tuple[floa
     by_table = table_seconds(_without_dark_counts(light), shape) + 3e-8 * min(shape.rows, 10**9)
     by_table += 2e-4 * np.count_nonzero(light.dark_counts)
     return by_table, 1e-4 + kept * shot_seconds(light, fewest), kept
+
+
+def _estimate(
+    light: Photons, shots: int, by_table: float, by_shots: float, kept: float
+) -> Estimate:
+    """For one block, from its `_seconds`."""
+    drawn = shots if by_table < by_shots else kept
+    # Each dark count that the shots are likely to show multiplies the patterns.
+    dark = (drawn * poisson(light.dark_counts.sum())[1:] > 1).sum()
+    most = Shape(light.modes, light.modes, 0, light.most + min(int(dark), 30))
+    rows = float(min(drawn, most.rows))
+    return Estimate(min(by_table, by_shots) + 2e-7 * rows, rows)
 
 
 def _from_tables(light: Photons, shots: Ints, streams: Stream) -> list[Histograms]:

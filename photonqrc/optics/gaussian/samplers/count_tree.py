@@ -105,13 +105,14 @@ def sample_count_tree(light: Light, shots: Ints, streams: Stream) -> Histograms:
 
 
 def sample_small_trees(
-    covariance: Floats, dark: Floats, shots: Ints, streams: Stream
+    covariance: Floats, schmidt_modes: int, dark: Floats, shots: Ints, streams: Stream
 ) -> Histograms | None:
-    """From Σ of light with no mean, in memory that the next call reuses. None if that is too small.
+    """From `determinant_matrices`, in memory that the next call reuses. None if that is too small.
 
     Rows past those of the last block are left over.
     """
-    work, nodes, rows = _kept_room(threading.get_ident(), len(dark), covariance.shape[1])
+    shape = len(dark), covariance.shape[1], covariance.shape[1] > schmidt_modes
+    work, nodes, rows = _kept_room(threading.get_ident(), *shape)
     found = Histograms(rows.pattern, rows.multiplicity, np.zeros(len(shots), np.int64))
     finished = _sample_blocks(covariance, dark, shots, streams, *work, nodes, *found)
     return found if finished == len(shots) else None
@@ -124,10 +125,12 @@ def _room(modes: int, matrices: int, displaced: bool) -> Room:
 
 
 @lru_cache(maxsize=8)
-def _kept_room(thread: int, modes: int, matrices: int) -> tuple[Room, _Nodes, Histograms]:
+def _kept_room(
+    thread: int, modes: int, matrices: int, displaced: bool
+) -> tuple[Room, _Nodes, Histograms]:
     size = 2**15
-    nodes, rows = _Nodes.empty(size, modes, False), Histograms.empty(0, size, modes)
-    return _room(modes, matrices, False), nodes, rows
+    nodes, rows = _Nodes.empty(size, modes, displaced), Histograms.empty(0, size, modes)
+    return _room(modes, matrices, displaced), nodes, rows
 
 
 @kernel
