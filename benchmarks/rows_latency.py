@@ -40,17 +40,35 @@ def over_xarray(limits: dict[str, float], repeats: int) -> list[Row]:
     ]
 
 
-def one_input(lossy: bool) -> Row:
-    profile, unitary, x = workload(5, 1000, lossy)
-    reservoir = qrc.Reservoir(profile, unitary=unitary, seed=1).fit(x)
+def one_input(
+    chip: str, modes: int = 5, lossy: bool = True, target: float = 0, kind: str = "", **keys: dict
+) -> Row:
+    profile, unitary, x = workload(modes, 1000 if target else 200, lossy)
+    encoding = {"kind": kind} if kind else None
+    unitary = "haar" if kind == "phase" or keys else unitary
+    reservoir = qrc.Reservoir(profile | keys, unitary=unitary, encoding=encoding, seed=1).fit(x)
 
     def alone() -> list[np.ndarray]:
         return [reservoir.transform(row) for row in x[:, None]]
 
-    np.testing.assert_allclose(np.vstack(alone())[:, :5], reservoir.exact(x)[:, :5], atol=5e-3)
+    exact = reservoir.exact(x, 1).values
+    assert (abs(np.vstack(alone())[:, :modes] - exact) < 0.03 * np.sqrt(exact + 1e-3)).all()
     times = best_time(lambda: reservoir.transform(x)) / len(x), best_time(alone) / len(x)
-    work = f"`transform` of one input at 1e5 shots, {'lossy' if lossy else 'lossless'}, 5 modes"
-    return Row(work, "One input of a batch", *times, 1 / 2.5)
+    work = f"`transform` of one input at 1e5 shots, {modes} modes, {chip}"
+    return Row(work, "One input of a batch", *times, target)
+
+
+def single_inputs() -> list[Row]:
+    """The target is for the default encoding on five modes. The rest show how far that carries."""
+    photons = {"kind": "single-photon", "ports": [0, 2, 4]}
+    return [
+        one_input("lossless", lossy=False, target=1 / 2.5),
+        one_input("lossy", target=1 / 2.5),
+        one_input("lossy", 10),
+        one_input("lossy, phase encoding", kind="phase"),
+        one_input("lossy, displacement encoding", kind="displacement"),
+        one_input("three single photons", 6, lossy=False, sources=photons),
+    ]
 
 
 def top_ups(shots: int = 10_000) -> Row:
@@ -78,6 +96,6 @@ def top_ups(shots: int = 10_000) -> Row:
 ROWS = {
     22: partial(over_xarray, {"info": 1.5, "train": 2, "capacity": 2}, repeats=7),
     23: partial(over_xarray, {"report": 5}, repeats=5),
-    24: lambda: [one_input(lossy) for lossy in (False, True)],
+    24: single_inputs,
     27: top_ups,
 }
