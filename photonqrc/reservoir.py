@@ -1,5 +1,8 @@
 """A simulated reservoir in memory, which is also a scikit-learn transformer."""
 
+import hashlib
+import os
+import secrets
 import warnings
 from collections.abc import Mapping
 from copy import copy
@@ -28,7 +31,7 @@ from photonqrc.model.encodings.fitted import FittedEncoding
 from photonqrc.model.encodings.pulses import loop_window
 from photonqrc.model.sampling import check_cost, sample_counts
 from photonqrc.model.unitary import UnitaryLike, resolve_transfer
-from photonqrc.seeds import new_seed, stream
+from photonqrc.seeds import derive_seed, new_seed, stream
 from photonqrc.simulation import require_simulator
 from photonqrc.spec.base import in_lower_case
 from photonqrc.spec.chip_rows import optics_rows
@@ -53,6 +56,8 @@ if TYPE_CHECKING:
 
 _DEFINING = ("device", "unitary", "transfer", "encoding", "design", "seed")
 _NESTED = "encoding__"
+# With the process id it names a process. The id alone recurs in containers and on other hosts.
+_SESSION = secrets.token_hex(8)
 
 
 class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -204,7 +209,7 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         (1000, 5)
         """
         each, circuits = self._shots(shots), self.circuits(X)
-        return sample_counts(self.profile_, Batch.of(circuits, each, self._next_seed()))
+        return sample_counts(self.profile_, Batch.of(circuits, each, self._next_seed(X)))
 
     def run(
         self,
@@ -295,7 +300,7 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         features, circuits = self._feature_set(), self.circuits(X)
         if self.shots is None:
             return features.exact(self.profile_, circuits)
-        each, seed = self._shots(None), self._next_seed()
+        each, seed = self._shots(None), self._next_seed(X)
         if len(circuits) <= FEW_INPUTS and type(features) is Moments:
             if (key := (each, features.order)) not in self._feedback:
                 self._feedback[key] = FeedbackMoments(self.profile_, circuits[:1], *key)
@@ -349,7 +354,7 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
         profile = self.profile_ = twin_in_force(profile)
         self.seed_ = self._seed() if seed is None else seed
         self._call_seeds, self._runs = stream(self.seed_, "shots"), 0
-        self._series = None
+        self._series, self._fitted_in = None, (_SESSION, os.getpid())
         self._pilot_rows = rows[pilot_inputs(len(rows))]
         self._feature_sets: dict[tuple[Any, ...], FeatureSet] = {}
         self._feedback: dict[tuple[int, int], FeedbackMoments] = {}
@@ -371,9 +376,13 @@ class Reservoir(Summarised, TransformerMixin, BaseEstimator):  # type: ignore[mi
             X = validate_data(self, X, dtype=np.float64, reset=not is_fitted)
         return np.asarray(X)
 
-    def _next_seed(self) -> int:
+    def _next_seed(self, X: ArrayLike) -> int:
         require_simulator(self.profile_)
-        return int(self._call_seeds.bit_generator.random_raw()) >> 1
+        seed = int(self._call_seeds.bit_generator.random_raw()) >> 1
+        if self._fitted_in == (_SESSION, os.getpid()):
+            return seed
+        # Every worker's copy has this same seed, and would give its inputs the others' noise.
+        return derive_seed(seed, hashlib.sha256(np.asarray(X, float).tobytes()).hexdigest())
 
     def _seed(self) -> int:
         return new_seed() if self.seed is None else self.seed

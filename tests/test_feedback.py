@@ -1,6 +1,9 @@
 """`transform` of a few inputs gives the features of the very shots that `sample` would draw."""
 
+import multiprocessing
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -100,6 +103,36 @@ def test_threads_share_no_working_memory():
 
     with ThreadPoolExecutor(3) as pool:
         assert all(np.array_equal(found, loop(0)) for found in pool.map(loop, range(3)))
+
+
+NEARLY_EQUAL = 0.5 + 1e-9 * np.arange(6)[:, None, None] * np.ones((1, 4))
+IN_A_NEW_PROCESS = """
+import pickle, sys
+saved, inputs = pickle.load(sys.stdin.buffer)
+pickle.dump([pickle.loads(saved).transform(x) for x in inputs], sys.stdout.buffer)
+"""
+
+
+def test_workers_do_not_give_different_inputs_the_same_noise():
+    reservoir = fitted({})
+    job = pickle.dumps((pickle.dumps(reservoir), [*NEARLY_EQUAL, NEARLY_EQUAL[0]]))
+    found = pickle.loads(
+        subprocess.check_output([sys.executable, "-c", IN_A_NEW_PROCESS], input=job)
+    )
+    assert len(np.unique(found, axis=0)) == len(NEARLY_EQUAL)
+    assert np.array_equal(found[0], found[-1])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("method", ["transform", "sample"])
+def test_forked_workers_do_not_either(method):
+    call = getattr(fitted({}), method)
+    call(X)  # It compiles.
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        found = pool.map(call, NEARLY_EQUAL, chunksize=1)
+    means = found if method == "transform" else [qrc.estimate(each)["mean"] for each in found]
+    assert len(np.unique(means, axis=0)) == len(NEARLY_EQUAL)
 
 
 def test_plain_arrays_are_still_checked():
