@@ -8,9 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from photonqrc.arrays import Floats
-from photonqrc.counts.hypergeometric import draw_from_urns
 from photonqrc.counts.screened import Screened, trusted
-from photonqrc.counts.subsets import Subset
+from photonqrc.counts.subsets import Subset, draw_in_threads
 from photonqrc.counts.table import BlockSource, Counts, shots_by_circuit
 from photonqrc.errors import LimitError
 from photonqrc.feature_sets.base import FeatureSet
@@ -189,8 +188,7 @@ def _dealt(whole: Counts, parts: int, seed: int) -> Iterator[Counts]:
     left, each = whole.multiplicity.copy(), shots_by_circuit(whole) // parts
     states = stream(seed, "dealing").integers(2**64, size=len(each), dtype=np.uint64)
     for remaining in range(parts, 0, -1):
-        taken = np.empty_like(left)
-        draw_from_urns(left, edges, each * remaining, each, states, taken)
+        taken = draw_in_threads(left, edges, each * remaining, each, states)
         left -= taken
         rows = np.flatnonzero(taken)
         yield replace(

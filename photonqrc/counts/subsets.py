@@ -96,13 +96,14 @@ def _draws(
     """What each (wanted, streams) takes from the urns, once the earlier ones are out."""
     balls, edges, totals = (np.array(array, np.int64) for array in (balls, edges, totals))
     for wanted, streams in draws:
-        taken = _draw(balls, edges, totals, wanted, streams.copy())
+        taken = draw_in_threads(balls, edges, totals, wanted, streams.copy())
         yield taken
         balls -= taken
         totals -= wanted
 
 
-def _draw(balls: Ints, edges: Ints, totals: Ints, wanted: Ints, streams: State) -> Ints:
+def draw_in_threads(balls: Ints, edges: Ints, totals: Ints, wanted: Ints, streams: State) -> Ints:
+    """What `draw_from_urns` takes. The `streams` move on."""
     taken = np.empty_like(balls)
 
     def draw(urns: slice) -> None:
