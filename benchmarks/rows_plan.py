@@ -3,30 +3,37 @@
 PHOTONQRC_RELEASE names a clone of commit 7556193. Without it, one is made from this repository.
 """
 
+import json
 import os
 import resource
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from benchmarks.harness import Row
 from benchmarks.processes import printed, write_toml
 
 ROOT = Path(__file__).resolve().parent.parent
 RELEASE = "7556193"
-PLAN = "import sys, photonqrc; photonqrc.plan(sys.argv[1], progress=False)"
+PLAN = """
+import json, sys, photonqrc
+plan = photonqrc.plan(sys.argv[1], progress=False)
+band = [plan[edge].values.tolist() for edge in ("curve_low", "curve_high")]
+print(json.dumps([photonqrc.__file__, band]))
+"""
 
 
-def processor_seconds(source: Path | str, folder: Path) -> float:
-    """Of one process on one thread, after a small plan that compiles."""
-
-    def used(experiment: str) -> float:
-        command = sys.executable, "-c", PLAN, experiment
-        printed(*command, folder=folder, PYTHONPATH=str(source), NUMBA_NUM_THREADS="1")
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before = used("small.toml")
-    return used("large.toml") - before
+def planned(source: Path | str, folder: Path) -> tuple[float, np.ndarray]:
+    """Processor seconds on one thread, after a small plan that compiles, and the curve's band."""
+    used, settings = [], {"PYTHONPATH": str(source), "NUMBA_NUM_THREADS": "1"}
+    for experiment in ("small.toml", "large.toml"):
+        output = printed(sys.executable, "-c", PLAN, experiment, folder=folder, **settings)
+        used.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
+    module, band = json.loads(output)
+    assert Path(module).is_relative_to(source), module
+    return used[1] - used[0], np.array(band)
 
 
 def large_plan() -> Row:
@@ -48,7 +55,9 @@ def large_plan() -> Row:
             release = folder / "release"
             printed("git", "clone", "-q", ROOT, release)
             printed("git", "checkout", "-q", RELEASE, folder=release)
-        seconds = [processor_seconds(source, folder) for source in (release, ROOT)]
+        seconds, bands = zip(*(planned(source, folder) for source in (release, ROOT)), strict=True)
+    low, high = np.swapaxes(bands, 0, 1)
+    assert (low.max(axis=0) <= high.min(axis=0)).all(), bands
     return Row("`plan` on 12 modes and 3,000 inputs", "The first release", *seconds, 4)
 
 
