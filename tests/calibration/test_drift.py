@@ -51,7 +51,7 @@ def test_a_fading_detector_is_measured_and_reported(tmp_path):
     result = drift(run)
     assert result.drifted
     assert result.share == pytest.approx(0.3)
-    assert (np.diff(result.time) > np.timedelta64(0)).all()
+    assert (np.diff(result.time) > np.timedelta64(0, "s")).all()
     # Twenty jobs take 20% of the light, and 11% on average.
     assert float(result.trend.sel(feature="n2")) == pytest.approx(-0.2 / 0.89, abs=0.04)
     assert result.feature_p_value.sel(feature="n1") > 0.01

@@ -61,7 +61,7 @@ def draw_drift(axes: Axes, result: xr.Dataset) -> None:
     if not means.any():
         raise InputError("These rates fired too seldom to show drift, so there is none to plot.")
     # Blocks that came back together, as from a simulator or after --detach, share their times.
-    in_time = bool((np.diff(time) > np.timedelta64(0)).all())
+    in_time = bool((np.diff(time) > np.timedelta64(0, "s")).all())
     place = time if in_time else np.arange(1, len(time) + 1)
     axes.axhline(0, color=GREY, lw=0.8)
     rates, errors = (along(result[n], "feature", "stretch").values for n in ("rate", "rate_stderr"))
