@@ -64,10 +64,12 @@ def measure(chosen: list[int], results: Path, resume: bool) -> int:
 def cells(number: int, row) -> list[str]:
     ratio = row.peer / row.ours
     verdict = [times(ratio), times(row.target), "yes" if ratio >= row.target else "NO"]
+    if (row.target or ratio) < 1:
+        verdict[0] = f"{times(1 / ratio)} as long"
     if not row.target:
         verdict[1:] = "", ""
     elif row.target < 1:
-        verdict[:2] = f"{times(1 / ratio)} as long", f"at most {times(1 / row.target)}"
+        verdict[1] = f"at most {times(1 / row.target)}"
     return [str(number), row.work, row.peer_name, seconds(row.peer), seconds(row.ours), *verdict]
 
 

@@ -190,7 +190,8 @@ class Expectation:
         return np.asarray(rates / (1 + firing * detectors.dead_pulses))
 
     def _pair_excess(self, pattern: Patterns, times: Ints, rates: Floats) -> float:
-        totals = (pattern.astype(np.float32) @ np.ones(len(rates), np.float32)).astype(float)
+        # Not a matrix product: BLAS's threads would spin through the wait for the next job.
+        totals = np.einsum("rm->r", pattern, dtype=float)
         variance = (times * totals**2).sum() / times.sum() - rates.sum() ** 2
         return float(variance - (rates - rates**2 * (self.ceiling == 1)).sum())
 
