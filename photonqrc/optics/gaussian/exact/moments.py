@@ -13,7 +13,8 @@ covers in which it is still open and has reached e. As in the Held-Karp recursio
 
 so a feature of k modes costs k² products. Each matrix has the form [[a, b], [b*, a*]], and is kept
 as the real and imaginary parts of a and b. The innermost loops run over circuits ("lanes"), which
-the compiler turns into vector instructions.
+the compiler turns into vector instructions. Paths with different h never meet, so the sets are
+taken one h at a time, from the highest. That keeps the paths in the processor's cache.
 
 With a mean field, a cycle may also have one link, and no more, that is a product of two means. The
 paths that have used it are kept beside those of the Schmidt modes.
@@ -60,7 +61,7 @@ def _workspace(light: Light, order: int) -> tuple[int, int]:
     """How many paths of one size are kept, and the lanes that fit in memory."""
     sets = [comb(light.modes, size) for size in range(order + 1)]
     # The paths of the highest order are used at once, and need no room.
-    room = max([order, *(sets[size] * size for size in range(2, order))])
+    room = max([order, *(comb(light.modes - 1, ends) * ends for ends in range(1, order - 1))])
     lane_bytes = 8 * (sum(sets) + 8 * _kinds_of_path(light) * room)
     return room, min(MOST_LANES, max(1, WORKING_BYTES // lane_bytes))
 
@@ -110,38 +111,44 @@ def _fill(
         lanes = min(moments.shape[1], len(features) - first)
         # An unsigned index needs no check for a negative value, which would stop vectorising.
         offset = np.uint64(first)
-        for size in range(1, order + 1):
-            for subset in range(levels[size], levels[size + 1]):
-                entry = edges[subset]
-                head, rest = member[entry], without[entry]
-                for lane in range(lanes):
-                    moments[subset, lane] = dark_counts[head] * moments[rest, lane]
-                row = entry - edges[levels[size]] if size < order else 0
-                for kind in range(len(links)):
-                    link = links[kind]
-                    new, old = paths[size % 2, kind], paths[1 - size % 2, kind]
-                    has_mean = displaced and kind == len(links) - 1
-                    # Such a path has its mean link either already, or as the next one.
-                    step = links[0 if has_mean else kind]
-                    new_plain, old_plain = paths[size % 2, 0], paths[1 - size % 2, 0]
+        for head in range(modes - 1, -1, -1):
+            # The sets of a size end with those above the head, after those that begin with it.
+            above, start = 1, 0
+            for size in range(1, min(order, modes - head) + 1):
+                with_head, above = above, above * (modes - head - size) // size
+                shorter_start, start = start, levels[size + 1] - above - with_head
+                for subset in range(start, start + with_head):
+                    entry = edges[subset]
+                    rest = without[entry]
                     for lane in range(lanes):
-                        photons = link[head, 0, offset + np.uint64(lane)]
-                        moments[subset, lane] += photons * moments[rest, lane]
-                    for end in range(1, size):
-                        mode, shorter = member[entry + end], edges[without[entry + end]]
-                        direct, to = pair_index(head, mode, modes), row + end
-                        _open(new, to, moments, without[shorter], link, direct, offset, lanes)
-                        for before in range(1, size - 1):
-                            via = member[shorter + before]
-                            pair = pair_index(min(via, mode), max(via, mode), modes)
-                            source = shorter - edges[levels[size - 1]] + before
-                            sign = 1.0 if via < mode else -1.0
-                            _extend(new, to, old, source, step, pair, sign, offset, lanes)
+                        moments[subset, lane] = dark_counts[head] * moments[rest, lane]
+                    row = (subset - start) * (size - 1) if size < order else 0
+                    for kind in range(len(links)):
+                        link = links[kind]
+                        new, old = paths[size % 2, kind], paths[1 - size % 2, kind]
+                        has_mean = displaced and kind == len(links) - 1
+                        # Such a path has its mean link either already, or as the next one.
+                        step = links[0 if has_mean else kind]
+                        new_plain, old_plain = paths[size % 2, 0], paths[1 - size % 2, 0]
+                        for lane in range(lanes):
+                            photons = link[head, 0, offset + np.uint64(lane)]
+                            moments[subset, lane] += photons * moments[rest, lane]
+                        for end in range(1, size):
+                            mode, shorter = member[entry + end], without[entry + end]
+                            direct, to = pair_index(head, mode, modes), row + end - 1
+                            closed = without[edges[shorter]]
+                            _open(new, to, moments, closed, link, direct, offset, lanes)
+                            for before in range(size - 2):
+                                via = member[edges[shorter] + 1 + before]
+                                pair = pair_index(min(via, mode), max(via, mode), modes)
+                                at = (shorter - shorter_start) * (size - 2) + before
+                                sign = 1.0 if via < mode else -1.0
+                                _extend(new, to, old, at, step, pair, sign, offset, lanes)
+                                if has_mean:
+                                    _extend(new, to, old_plain, at, link, pair, sign, offset, lanes)
+                            _close(moments, subset, new, to, step, direct, offset, lanes)
                             if has_mean:
-                                _extend(new, to, old_plain, source, link, pair, sign, offset, lanes)
-                        _close(moments, subset, new, to, step, direct, offset, lanes)
-                        if has_mean:
-                            _close(moments, subset, new_plain, to, link, direct, offset, lanes)
+                                _close(moments, subset, new_plain, to, link, direct, offset, lanes)
         for feature in range(features.shape[1]):
             for lane in range(lanes):
                 features[first + lane, feature] = max(moments[feature + 1, lane], 0.0)
