@@ -7,6 +7,7 @@ is done, and the table holds the latest result of every row.
 """
 
 import argparse
+import compileall
 import importlib
 import json
 import os
@@ -35,6 +36,8 @@ def install_and_measure() -> int:
 
 def measure(chosen: list[int], results: Path, resume: bool) -> int:
     os.environ.update(ONE_THREAD)  # Before NumPy is imported.
+    # An installed wheel has its bytecode, as the peers do. An editable install may not.
+    compileall.compile_dir(HERE.parent / "photonqrc", quiet=1)
     rows = {}
     for file in sorted(HERE.glob("rows_*.py")):
         rows |= importlib.import_module(f"benchmarks.{file.stem}").ROWS
